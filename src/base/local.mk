@@ -1,0 +1,7 @@
+libcore_la_SOURCES += \
+	src/base/buffer.c src/base/buffer.h \
+	src/base/clock.h \
+	src/base/list.h \
+	src/base/log.c src/base/log.h \
+	src/base/ref.h \
+	src/base/span.h

@@ -1,0 +1,111 @@
+/* One request and its response, the same over HTTP/1.1 and HTTP/2. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/list.h"
+#include "net/address.h"
+#include "net/output.h"
+
+#include <phased/http.h>
+
+enum http_method { HTTP_GET, HTTP_HEAD, HTTP_OPTIONS, HTTP_POST, HTTP_KNOWN_OTHER, HTTP_UNKNOWN };
+enum http_version { HTTP_1_0, HTTP_1_1, HTTP_2 };
+
+/* The fields that the parser picks out. Repeated lines of one field are joined with commas. */
+enum http_field {
+    FIELD_ACCEPT_ENCODING,
+    FIELD_RANGE,
+    FIELD_IF_RANGE,
+    FIELD_IF_MATCH,
+    FIELD_IF_NONE_MATCH,
+    FIELD_IF_MODIFIED_SINCE,
+    FIELD_IF_UNMODIFIED_SINCE,
+    FIELD_ACCEPT,
+    FIELD_REFERER,
+    FIELD_USER_AGENT,
+    FIELD_COUNT
+};
+
+enum { HTTP_TARGET_MAX = 8192, HTTP_HEAD_MAX = 32768, HTTP_RESPONSE_FIELDS_MAX = 32000 };
+
+/* Spans stay valid until the response, though they move when a handler returns without one: read
+ * them from here each time. */
+struct http_head {
+    struct span method_text;
+    struct span target; /* path and query */
+    struct span path;   /* as sent: starts with "/", or is "*" for OPTIONS */
+    struct span query;  /* after the "?"; absent without one */
+    struct span host;   /* checked for syntax, with any port; may be empty */
+    struct span lines;  /* all field lines, each ending in CRLF */
+    struct span fields[FIELD_COUNT]; /* absent when not sent */
+    enum http_method method;
+    enum http_version version;
+};
+
+enum source_result { SOURCE_PIECE, SOURCE_WAIT, SOURCE_FAILED };
+
+/* Content that is produced a piece at a time, as the client takes it. */
+struct http_source {
+    /* SOURCE_PIECE: a piece that is not empty, with a reference to its owner for the caller. It
+     * must be in memory unless `may_sendfile`. SOURCE_WAIT: the source will call http_resume.
+     * SOURCE_FAILED: the response is cut short. */
+    enum source_result (*next)(struct http_source *source, bool may_sendfile, struct piece *piece);
+    /* Runs once, at any point. The source must not touch the request after it. */
+    void (*release)(struct http_source *source);
+};
+
+enum { RESPONSE_FIELD_BLOCKS = 4 };
+
+struct http_response {
+    int status;
+    /* Blocks of "Name: value\r\n" lines, checked by the caller and copied by http_respond, up to
+     * HTTP_RESPONSE_FIELDS_MAX in all. Date, Content-Length and Connection are added. */
+    struct span fields[RESPONSE_FIELD_BLOCKS];
+    /* The content: either this piece, which must be in memory... */
+    struct piece content;
+    /* ...or `source_length` bytes from a source, which http_respond takes over. */
+    struct http_source *source;
+    uint64_t source_length;
+};
+
+struct ph_request {
+    struct http_head head;
+    const struct peer *peer; /* valid in the handler's call and in the log hook */
+    bool secure;
+
+    /* The handler, and its source, add the time that the request spent waiting on the pool. */
+    uint64_t pool_wait, disk_time;
+    /* The handler's own until it responds, such as for a list of requests that wait together. */
+    struct list waiting;
+    void *context;
+
+    /* For the log hook. duration = loop_wait + pool_wait + disk_time + send_time. */
+    int status; /* 499 if the client went before the response began */
+    uint64_t content_sent;
+    uint64_t arrived_at, duration, loop_wait, send_time;
+
+    /* The rest belongs to src/http. */
+    struct list node;
+    ph_http_server *server;
+    struct connection *connection; /* NULL once the client has gone */
+    struct buffer head_copy, body, added_fields;
+    struct piece piece; /* content fetched and not yet written */
+    struct http_source *source;
+    uint64_t content_left, started_at, responded_at;
+    int32_t stream_id;
+    bool retained, in_handler, responded, closes, complete;
+};
+
+/* Answers the request, which is then no longer the handler's. It holds the content's owner itself.
+ * For HEAD, 204 and 304 it leaves the content out. Runs no handler, and cannot fail. */
+void http_respond(ph_request *request, const struct http_response *response);
+/* Answers with a short plain text that names the status. `fields` may be empty. */
+void http_respond_status(ph_request *request, int status, struct span fields);
+/* For a source that returned SOURCE_WAIT and is ready to be asked again. */
+void http_resume(ph_request *request);
+
+/* Whether the client has gone. The request must be answered all the same. */
+static inline bool http_abandoned(const ph_request *request)
+{
+    return !request->connection;
+}

@@ -1,0 +1,71 @@
+/* The connections of one loop that share a handler. All calls are for that loop's thread. */
+#pragma once
+
+#include "http/request.h"
+#include "loop/figures.h"
+#include "net/tls_context.h"
+
+struct http_limits {
+    uint32_t header_timeout_ms; /* for a whole handshake, head or request content */
+    uint32_t idle_timeout_ms;
+    uint32_t send_timeout_ms; /* with no progress on a response, the handler's time included */
+    uint32_t max_connections; /* at the limit, the longest idle one makes room */
+    uint32_t max_streams;     /* per HTTP/2 connection */
+    size_t max_output;        /* queued on a connection before its next request has to wait */
+    size_t max_body;          /* 413 past it */
+};
+
+extern const struct http_limits http_default_limits;
+
+enum http_limit_hit {
+    HIT_HEADER_TIMEOUT,
+    HIT_IDLE_TIMEOUT,
+    HIT_SEND_TIMEOUT,
+    HIT_CONNECTIONS,
+    HIT_STREAMS,
+    HIT_OUTPUT,
+    HIT_COUNT
+};
+
+/* One per loop, summed over its servers: see meter_figures. */
+struct http_figures {
+    counter connections, accepted, bytes_received, bytes_sent;
+    counter handshakes_full, handshakes_resumed, handshakes_failed;
+    counter limit_hits[HIT_COUNT];
+    counter requests[STATUS_CODE_LIMIT];
+    struct histogram duration, loop_wait, pool_wait, disk_time, send_time;
+};
+
+extern const struct figure_table http_figure_table;
+
+enum http_server_flags {
+    /* For the ph_request_ functions: keep content, and end each string with a NUL. Without it,
+     * content is read and dropped, and a request that is answered at once is never copied. */
+    HTTP_PUBLIC_API = 1,
+};
+
+/* A server with no listener: feed it with http_server_adopt. It does not keep the loop alive, but
+ * its connections do. End it with ph_http_close. Returns NULL without memory. */
+ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
+                                ph_http_handler *handler, void *arg);
+/* Accepts from a listening socket, which it takes over if it succeeds. Returns 0 or -errno. */
+int http_server_listen(ph_http_server *server, int fd);
+
+void http_server_set_limits(ph_http_server *server, const struct http_limits *limits);
+/* For connections from now on. The server holds the context. */
+void http_server_set_tls(ph_http_server *server, struct tls_context *tls);
+/* `log` sees each request once its response has left or failed; NULL turns it off. The head of a
+ * malformed request may be partly absent. */
+typedef void http_log_fn(const ph_request *request, void *arg);
+void http_server_set_log(ph_http_server *server, http_log_fn *log, void *arg);
+
+enum http_adopt_flags { HTTP_TLS = 1, HTTP_PROXY_PROTOCOL = 2 };
+
+/* Takes over an accepted, non-blocking socket; closes it if it cannot be served. */
+void http_server_adopt(ph_http_server *server, int fd, const struct peer *peer, unsigned flags);
+/* Closes the connection that has waited longest for its client. False if there is none. */
+bool http_server_make_room(ph_http_server *server);
+/* Closes every connection now, such as when ph_http_close has had its time. */
+void http_server_abort(ph_http_server *server);
+/* Any thread may read these. */
+const struct http_figures *http_server_figures(const ph_http_server *server);

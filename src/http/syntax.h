@@ -1,0 +1,23 @@
+/* Pieces of HTTP's grammar (RFC 9110) that several modules need. */
+#pragma once
+
+#include "base/span.h"
+
+#include <time.h>
+
+enum { HTTP_DATE_LENGTH = 29 };
+
+bool http_is_token(struct span text);
+/* No control character but tab. */
+bool http_is_field_value(struct span text);
+/* A host name or IP literal, with an optional port. */
+bool http_is_host(struct span text);
+/* Whether the field frames a response or is otherwise the server's own, so users may not set it. */
+bool http_is_reserved_field(struct span name);
+/* Such as "Not Found"; empty for a status that has no name. */
+struct span http_reason(int status);
+
+/* Writes an IMF-fixdate, with no NUL, and returns its end. Years stop at 0 and 9999. */
+char *put_http_date(char *out, time_t time);
+/* Accepts the three formats of RFC 9110 section 5.6.7. */
+bool http_parse_date(struct span text, time_t *time);

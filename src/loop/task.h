@@ -1,0 +1,95 @@
+/* The loop's parts that other folders embed in their own structures, so that queueing allocates
+ * nothing and cannot fail. Everything here is for the loop's thread, unless it says otherwise. */
+#pragma once
+
+#include "base/list.h"
+
+#include <event2/event.h>
+#include <event2/event_struct.h>
+#include <phased/loop.h>
+
+/* A named callback that is on at most one queue. It is unlinked before it runs. */
+struct task;
+typedef void task_fn(struct task *task);
+struct task {
+    struct list node;
+    const char *name;
+    task_fn *run;
+};
+
+enum task_queue {
+    QUEUE_PENDING,
+    QUEUE_POLL,          /* in the next poll phase, which will not sleep */
+    QUEUE_OUTPUT,        /* in check, after the immediates */
+    QUEUE_CLOSE,         /* last queued runs first */
+    QUEUE_BEFORE_TIMERS, /* once, just before the next timers phase */
+    QUEUE_TICK,
+    QUEUE_MICROTASK,
+    QUEUE_DRAINED, /* when a drain finds both tick queues empty */
+    QUEUE_COUNT
+};
+
+static inline void task_init(struct task *task, const char *name, task_fn *run)
+{
+    list_init(&task->node);
+    task->name = name;
+    task->run = run;
+}
+
+/* A queued task keeps the loop alive and awake. Queueing it again does nothing. */
+void task_queue(ph_loop *loop, enum task_queue queue, struct task *task);
+
+static inline void task_cancel(struct task *task)
+{
+    list_remove(&task->node);
+}
+
+/* Any thread: run the task in poll. It cannot be cancelled or posted again until it runs. */
+void task_post(ph_loop *loop, struct task *task);
+
+/* Runs its task in poll when a descriptor is ready. It does not keep the loop alive. */
+struct watcher {
+    struct task task;
+    ph_loop *loop;
+    struct event event;
+    short ready; /* the EV_ bits seen so far; the owner clears them */
+    bool active;
+};
+
+void watcher_init(struct watcher *watcher, ph_loop *loop, const char *name, task_fn *run);
+/* Watches for libevent's `events`, in place of any before. Returns 0 or -errno. */
+int watcher_start(struct watcher *watcher, int fd, short events);
+/* Also cancels the task. Call it before closing the descriptor. */
+void watcher_stop(struct watcher *watcher);
+
+/* Pool work. `done.name` also labels the job's wait and run times. */
+struct job {
+    struct task done; /* runs in poll */
+    void (*work)(struct job *job);
+    uint64_t queued_at, started_at, finished_at; /* valid in `done` */
+    unsigned thread;                             /* which of the pool's threads ran it */
+    bool owned_by_loop;
+};
+
+/* Returns 0, or -EAGAIN if the pool has no thread and cannot start one. */
+int job_submit(ph_loop *loop, struct job *job, const char *name, void (*work)(struct job *),
+               task_fn *done);
+/* Returns true if the job had not started: then neither of its callbacks runs. */
+bool job_cancel(ph_loop *loop, struct job *job);
+/* Jobs submitted whose `done` has not run, beyond the number of pool threads. */
+size_t pool_backlog(const ph_loop *loop);
+
+/* Restarts the timer with another delay, or with the old one if memory is short. */
+void timer_restart(ph_timer *timer, uint32_t ms);
+/* Disarms the timer. Unlike ph_timer_clear, it may be restarted. */
+void timer_stop(ph_timer *timer);
+
+/* State that a layer above keeps once per loop. The loop destroys it when freed. */
+struct attachment {
+    void (*destroy)(struct attachment *attachment);
+};
+enum loop_slot { SLOT_NET, SLOT_PROMISES, SLOT_SCENARIO, SLOT_COUNT };
+struct attachment **loop_slot(ph_loop *loop, enum loop_slot slot);
+
+/* Any thread. */
+struct meter *loop_meter(ph_loop *loop);

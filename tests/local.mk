@@ -1,0 +1,2 @@
+# Unit tests are listed beside the code that they test.
+TESTS += $(check_PROGRAMS)
