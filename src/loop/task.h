@@ -44,6 +44,9 @@ static inline void task_cancel(struct task *task)
     list_remove(&task->node);
 }
 
+/* The tasks that this poll phase has yet to run, in order. */
+struct list *poll_remaining(ph_loop *loop);
+
 /* Any thread: run the task in poll. It cannot be cancelled or posted again until it runs. */
 void task_post(ph_loop *loop, struct task *task);
 
@@ -66,9 +69,10 @@ void watcher_stop(struct watcher *watcher);
 struct job {
     struct task done; /* runs in poll */
     void (*work)(struct job *job);
+    task_fn *on_done;
+    ph_loop *loop;
     uint64_t queued_at, started_at, finished_at; /* valid in `done` */
     unsigned thread;                             /* which of the pool's threads ran it */
-    bool owned_by_loop;
 };
 
 /* Returns 0, or -EAGAIN if the pool has no thread and cannot start one. */

@@ -1,0 +1,87 @@
+/* The loop's state, for the files of src/loop. Other folders use task.h. */
+#pragma once
+
+#include "loop/meter.h"
+#include "loop/task.h"
+
+#include <pthread.h>
+
+#define NEVER UINT64_MAX
+
+struct poller {
+    struct event_base *base;
+    struct event wake, alarm;
+    int wake_fd, alarm_fd;
+    uint64_t alarm_at;
+    pthread_mutex_t lock; /* guards `posted` */
+    struct list posted;
+};
+
+struct timers {
+    void *lists_by_delay; /* a tsearch tree */
+    struct timer_list **heap;
+    size_t heap_size, heap_capacity, list_count;
+    uint64_t next_id;
+    struct list disarmed; /* so that ph_loop_free finds every timer */
+};
+
+struct pool {
+    pthread_mutex_t lock;
+    pthread_cond_t has_work;
+    struct list queue;
+    unsigned numbered;
+    bool stopping;
+    /* The rest belongs to the loop's thread. */
+    pthread_t *threads;
+    unsigned thread_count, thread_limit;
+    size_t unfinished;
+};
+
+struct ph_loop {
+    struct meter *meter;
+    struct list queues[QUEUE_COUNT];
+    struct list batch; /* detached from a queue, and being run */
+    struct list immediates, spent_immediates, idle_hooks, prepare_hooks;
+    size_t refs;           /* what keeps the loop alive, besides queued tasks */
+    size_t immediate_refs; /* what keeps it awake, besides those and idle hooks */
+    ph_phase phase;
+    bool running, stopping;
+    struct timers timers;
+    struct poller poller;
+    struct pool pool;
+    struct attachment *slots[SLOT_COUNT];
+};
+
+static inline struct task *task_of(struct list *node)
+{
+    return container_of(node, struct task, node);
+}
+
+/* Runs one callback of the current phase, then drains. */
+void loop_run_task(ph_loop *loop, struct task *task);
+
+/* Makes `*held`, one object's share of a count, equal `wanted`. */
+static inline void count_share(size_t *count, bool *held, bool wanted)
+{
+    *count += (size_t)wanted - (size_t)*held;
+    *held = wanted;
+}
+
+int poller_init(ph_loop *loop);
+void poller_destroy(struct poller *poller);
+/* Asks the kernel once, and queues for poll what is ready. A deadline of 0 does not sleep. */
+int poller_wait(ph_loop *loop, uint64_t deadline);
+
+/* When the earliest timer is due, or NEVER. */
+uint64_t timers_deadline(const struct timers *timers);
+void timers_run(ph_loop *loop, uint64_t now);
+void timers_destroy(struct timers *timers);
+
+void pool_init(struct pool *pool, unsigned thread_limit);
+void pool_destroy(struct pool *pool);
+
+/* These free a task that will never run, if it is of a kind that their file allocates. */
+bool call_discard(struct task *task);
+bool hook_discard(struct task *task);
+bool immediate_discard(struct task *task);
+bool work_discard(struct task *task);

@@ -1,0 +1,158 @@
+/* Readiness from libevent. Its callbacks only record: the loop runs the work, in its own phase. */
+#include "loop/loop.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+static void take_posts(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    ph_loop *loop = arg;
+    struct list posted;
+    pthread_mutex_lock(&loop->poller.lock);
+    list_move_all(&posted, &loop->poller.posted);
+    pthread_mutex_unlock(&loop->poller.lock);
+    for (struct list *node; (node = list_shift(&posted));)
+        task_queue(loop, QUEUE_POLL, task_of(node));
+}
+
+void task_post(ph_loop *loop, struct task *task)
+{
+    struct poller *poller = &loop->poller;
+    int wake_fd = poller->wake_fd; /* once the task is visible, the loop may be freed */
+    pthread_mutex_lock(&poller->lock);
+    bool first = list_empty(&poller->posted);
+    list_append(&poller->posted, &task->node);
+    pthread_mutex_unlock(&poller->lock);
+    if (first)
+        while (eventfd_write(wake_fd, 1) < 0 && errno == EINTR)
+            continue;
+}
+
+static void note_alarm(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd, (void)events;
+    ((ph_loop *)arg)->poller.alarm_at = NEVER;
+}
+
+/* Edge-triggered, so that neither descriptor ever has to be read. */
+static int add_own_event(ph_loop *loop, struct event *event, int fd, event_callback_fn record)
+{
+    event_assign(event, loop->poller.base, fd, EV_READ | EV_ET | EV_PERSIST, record, loop);
+    return event_add(event, NULL);
+}
+
+static struct event_base *make_base(void)
+{
+    struct event_config *config = event_config_new();
+    if (!config)
+        return NULL;
+    event_config_require_features(config, EV_FEATURE_ET | EV_FEATURE_EARLY_CLOSE);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
+}
+
+/* libevent exits the process if it cannot make its signal pipe, so see first that there is room
+ * for that and the epoll descriptor. */
+static int check_descriptors_for_base(int any_fd)
+{
+    int spare[3];
+    size_t count = 0;
+    while (count < COUNT_OF(spare) && (spare[count] = dup(any_fd)) >= 0)
+        count++;
+    int err = count < COUNT_OF(spare) ? -errno : 0;
+    while (count > 0)
+        close(spare[--count]);
+    return err;
+}
+
+int poller_init(ph_loop *loop)
+{
+    struct poller *poller = &loop->poller;
+    pthread_mutex_init(&poller->lock, NULL);
+    list_init(&poller->posted);
+    poller->alarm_at = NEVER;
+    poller->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    /* libevent's own timers use the coarse clock, whose error would be reported as lag. */
+    poller->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (poller->wake_fd < 0 || poller->alarm_fd < 0)
+        return -errno;
+    int err = check_descriptors_for_base(poller->wake_fd);
+    if (err)
+        return err;
+    poller->base = make_base();
+    if (!poller->base || add_own_event(loop, &poller->wake, poller->wake_fd, take_posts) < 0 ||
+        add_own_event(loop, &poller->alarm, poller->alarm_fd, note_alarm) < 0)
+        return -ENOMEM;
+    return 0;
+}
+
+void poller_destroy(struct poller *poller)
+{
+    if (poller->base)
+        event_base_free(poller->base);
+    if (poller->wake_fd >= 0)
+        close(poller->wake_fd);
+    if (poller->alarm_fd >= 0)
+        close(poller->alarm_fd);
+    pthread_mutex_destroy(&poller->lock);
+}
+
+static void set_alarm(struct poller *poller, uint64_t deadline)
+{
+    if (deadline == poller->alarm_at)
+        return;
+    struct itimerspec when = {.it_value = ns_timespec(deadline == NEVER ? 0 : deadline)};
+    timerfd_settime(poller->alarm_fd, TFD_TIMER_ABSTIME, &when, NULL);
+    poller->alarm_at = deadline;
+}
+
+int poller_wait(ph_loop *loop, uint64_t deadline)
+{
+    bool sleeps = deadline > loop->meter->now;
+    if (sleeps)
+        set_alarm(&loop->poller, deadline);
+    meter_wait_begin(loop->meter, sleeps ? deadline : 0);
+    int result = event_base_loop(loop->poller.base, EVLOOP_ONCE | (sleeps ? 0 : EVLOOP_NONBLOCK));
+    meter_wait_end(loop->meter);
+    return result < 0 ? -EIO : 0;
+}
+
+static void note_ready(evutil_socket_t fd, short events, void *arg)
+{
+    (void)fd;
+    struct watcher *watcher = arg;
+    watcher->ready = (short)(watcher->ready | events);
+    task_queue(watcher->loop, QUEUE_POLL, &watcher->task);
+}
+
+void watcher_init(struct watcher *watcher, ph_loop *loop, const char *name, task_fn *run)
+{
+    task_init(&watcher->task, name, run);
+    watcher->loop = loop;
+    watcher->ready = 0;
+    watcher->active = false;
+}
+
+int watcher_start(struct watcher *watcher, int fd, short events)
+{
+    if (watcher->active)
+        event_del(&watcher->event);
+    event_assign(&watcher->event, watcher->loop->poller.base, fd, (short)(events | EV_PERSIST),
+                 note_ready, watcher);
+    errno = ENOMEM;
+    watcher->active = event_add(&watcher->event, NULL) == 0;
+    return watcher->active ? 0 : -errno;
+}
+
+void watcher_stop(struct watcher *watcher)
+{
+    if (watcher->active)
+        event_del(&watcher->event);
+    watcher->active = false;
+    task_cancel(&watcher->task);
+}

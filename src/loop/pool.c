@@ -1,0 +1,169 @@
+/* A loop's thread pool. Threads start when first needed, and take jobs in order. */
+#include "loop/loop.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+
+static struct job *job_of(struct task *task)
+{
+    return container_of(task, struct job, done);
+}
+
+/* Returns NULL when the pool stops. */
+static struct job *take_job(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->stopping && list_empty(&pool->queue))
+        pthread_cond_wait(&pool->has_work, &pool->lock);
+    struct job *job = NULL;
+    if (!pool->stopping) {
+        job = job_of(task_of(list_shift(&pool->queue)));
+        job->started_at = clock_now();
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return job;
+}
+
+static void *run_thread(void *arg)
+{
+    ph_loop *loop = arg;
+    pthread_setname_np(pthread_self(), "phased pool");
+    pthread_mutex_lock(&loop->pool.lock);
+    unsigned number = loop->pool.numbered++;
+    pthread_mutex_unlock(&loop->pool.lock);
+    for (struct job *job; (job = take_job(&loop->pool));) {
+        job->thread = number;
+        job->work(job);
+        job->finished_at = clock_now();
+        task_post(loop, &job->done);
+    }
+    return NULL;
+}
+
+static void add_thread(ph_loop *loop)
+{
+    struct pool *pool = &loop->pool;
+    if (!pool->threads && !(pool->threads = calloc(pool->thread_limit, sizeof *pool->threads)))
+        return;
+    sigset_t all;
+    sigset_t saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    if (pthread_create(&pool->threads[pool->thread_count], NULL, run_thread, loop) == 0)
+        pool->thread_count++;
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static void finish_job(struct task *task)
+{
+    struct job *job = job_of(task);
+    job->loop->pool.unfinished--;
+    job->loop->refs--;
+    meter_job_finished(job->loop->meter, job);
+    job->on_done(task);
+}
+
+int job_submit(ph_loop *loop, struct job *job, const char *name, void (*work)(struct job *),
+               task_fn *done)
+{
+    struct pool *pool = &loop->pool;
+    if (pool->thread_count <= pool->unfinished && pool->thread_count < pool->thread_limit)
+        add_thread(loop);
+    if (pool->thread_count == 0)
+        return -EAGAIN;
+    *job = (struct job){.work = work, .on_done = done, .loop = loop, .queued_at = clock_now()};
+    task_init(&job->done, name, finish_job);
+    pool->unfinished++;
+    loop->refs++;
+    meter_job_submitted(loop->meter, job);
+
+    pthread_mutex_lock(&pool->lock);
+    list_append(&pool->queue, &job->done.node);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->has_work);
+    return 0;
+}
+
+bool job_cancel(ph_loop *loop, struct job *job)
+{
+    struct pool *pool = &loop->pool;
+    pthread_mutex_lock(&pool->lock);
+    bool waiting = job->started_at == 0;
+    if (waiting)
+        task_cancel(&job->done);
+    pthread_mutex_unlock(&pool->lock);
+    if (waiting) {
+        pool->unfinished--;
+        loop->refs--;
+        meter_job_cancelled(loop->meter, job);
+    }
+    return waiting;
+}
+
+size_t pool_backlog(const ph_loop *loop)
+{
+    const struct pool *pool = &loop->pool;
+    return pool->unfinished > pool->thread_limit ? pool->unfinished - pool->thread_limit : 0;
+}
+
+void pool_init(struct pool *pool, unsigned thread_limit)
+{
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->has_work, NULL);
+    list_init(&pool->queue);
+    pool->thread_limit = thread_limit;
+}
+
+void pool_destroy(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->has_work);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    free(pool->threads);
+    pthread_cond_destroy(&pool->has_work);
+    pthread_mutex_destroy(&pool->lock);
+}
+
+struct work {
+    struct job job;
+    ph_fn *work, *done;
+    void *arg;
+};
+
+static void run_work(struct job *job)
+{
+    struct work *work = container_of(job, struct work, job);
+    work->work(work->arg);
+}
+
+static void finish_work(struct task *task)
+{
+    struct work *work = container_of(task, struct work, job.done);
+    if (work->done)
+        work->done(work->arg);
+    free(work);
+}
+
+bool work_discard(struct task *task)
+{
+    if (task->run != finish_job || job_of(task)->on_done != finish_work)
+        return false;
+    free(task);
+    return true;
+}
+
+int ph_queue_work(ph_loop *loop, const char *name, ph_fn *work, ph_fn *done, void *arg)
+{
+    struct work *made = malloc(sizeof *made);
+    if (!made)
+        return -ENOMEM;
+    *made = (struct work){.work = work, .done = done, .arg = arg};
+    int err = job_submit(loop, &made->job, name, run_work, finish_work);
+    if (err)
+        free(made);
+    return err;
+}
