@@ -1,0 +1,1 @@
+libserver_la_SOURCES += src/files/files.h src/files/sites.h
