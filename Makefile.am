@@ -34,6 +34,7 @@ include src/net/local.mk
 include src/http/local.mk
 include src/files/local.mk
 include src/observe/local.mk
+include src/observe/dashboard/dashboard.mk
 include src/scenario/local.mk
 include src/daemon/local.mk
 include src/ctl/local.mk
