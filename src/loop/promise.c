@@ -1,0 +1,399 @@
+/* A promise waits for at most one other at a time, so it embeds the one reaction that it needs and
+ * settling never allocates. What it waits for holds a reference to it, never the other way round.
+ */
+#include "loop/promise.h"
+
+#include "base/log.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum state { PENDING, FULFILLED, REJECTED };
+
+struct outcome {
+    enum state state;
+    int error;
+    void *value;
+};
+
+struct ph_promise {
+    /* Among another's reactions, or a queued microtask, or among the owner's rejected. In each
+     * place it counts as a reference. */
+    struct task hop;
+    struct list owned, reactions;
+    struct promise_owner *owner;
+    size_t refs;
+    struct outcome outcome;
+    struct outcome input; /* of the promise that the hop reacts to */
+    struct outcome kept;  /* what a finally's restorer puts back */
+    ph_promise *partner;  /* held: a leader, a finally's restorer, or the result of all or race */
+    ph_fulfilled_fn *on_fulfilled;
+    ph_rejected_fn *on_rejected;
+    ph_finally_fn *on_finally;
+    void *arg;
+    size_t inputs_left;
+    bool locked; /* it takes no resolve, reject or follow */
+    bool handled;
+};
+
+static ph_promise *promise_of(struct task *hop)
+{
+    return container_of(hop, ph_promise, hop);
+}
+
+static ph_promise *shift_promise(struct list *hops)
+{
+    struct list *node = list_shift(hops);
+    return node ? container_of(node, ph_promise, hop.node) : NULL;
+}
+
+ph_promise *promise_new(struct promise_owner *owner, const char *name)
+{
+    ph_promise *promise = malloc(sizeof *promise);
+    if (!promise)
+        return NULL;
+    *promise = (ph_promise){.owner = owner, .refs = 1};
+    task_init(&promise->hop, name, NULL);
+    list_init(&promise->reactions);
+    list_append(&owner->promises, &promise->owned);
+    owner->count++;
+    return promise;
+}
+
+ph_promise *ph_promise_hold(ph_promise *promise)
+{
+    promise->refs++;
+    return promise;
+}
+
+static void drop_onto(struct list *dead, ph_promise *promise)
+{
+    if (promise && --promise->refs == 0)
+        list_append(dead, &promise->hop.node);
+}
+
+/* A work list rather than recursion, because a chain can be any length. */
+void ph_promise_release(ph_promise *promise)
+{
+    struct list dead;
+    list_init(&dead);
+    drop_onto(&dead, promise);
+    while ((promise = shift_promise(&dead))) {
+        for (ph_promise *waiter; (waiter = shift_promise(&promise->reactions));)
+            drop_onto(&dead, waiter);
+        drop_onto(&dead, promise->partner);
+        list_remove(&promise->owned);
+        promise->owner->count--;
+        free(promise);
+    }
+}
+
+static void queue_hop(ph_promise *promise)
+{
+    task_queue(promise->owner->loop, QUEUE_MICROTASK, &promise->hop);
+}
+
+static void settle(ph_promise *promise, struct outcome outcome)
+{
+    promise->outcome = outcome;
+    promise->locked = true;
+    for (ph_promise *waiter; (waiter = shift_promise(&promise->reactions));) {
+        waiter->input = outcome;
+        queue_hop(waiter);
+    }
+    if (outcome.state == REJECTED && !promise->handled) {
+        struct promise_owner *owner = promise->owner;
+        list_append(&owner->rejected, &ph_promise_hold(promise)->hop.node);
+        task_queue(owner->loop, QUEUE_DRAINED, &owner->report);
+    }
+}
+
+/* `react` runs once `source` has settled, and must release the waiter. */
+static void attach(ph_promise *waiter, ph_promise *source, task_fn *react)
+{
+    source->handled = true;
+    ph_promise_hold(waiter)->locked = true;
+    waiter->hop.run = react;
+    waiter->input = source->outcome;
+    if (source->outcome.state == PENDING)
+        list_append(&source->reactions, &waiter->hop.node);
+    else
+        queue_hop(waiter);
+}
+
+static ph_promise *take_partner(ph_promise *promise)
+{
+    ph_promise *partner = promise->partner;
+    promise->partner = NULL;
+    return partner;
+}
+
+static void pass_on(struct task *hop)
+{
+    ph_promise *promise = promise_of(hop);
+    settle(promise, promise->input);
+    ph_promise_release(promise);
+}
+
+static void attach_to_leader(struct task *hop)
+{
+    ph_promise *follower = promise_of(hop);
+    ph_promise *leader = take_partner(follower);
+    attach(follower, leader, pass_on);
+    ph_promise_release(leader);
+    ph_promise_release(follower);
+}
+
+/* Takes over the reference to `leader`. */
+static void start_following(ph_promise *follower, ph_promise *leader)
+{
+    ph_promise_hold(follower)->locked = true;
+    follower->partner = leader;
+    follower->hop.run = attach_to_leader;
+    queue_hop(follower);
+}
+
+static void restore(struct task *hop)
+{
+    ph_promise *restorer = promise_of(hop);
+    settle(restorer, restorer->input.state == REJECTED ? restorer->input : restorer->kept);
+    ph_promise_release(restorer);
+}
+
+/* What finally returns is `returned.then(restore)`; NULL stands for a fulfilled promise. */
+static void end_finally(ph_promise *promise, ph_promise *returned)
+{
+    ph_promise fulfilled = {.outcome.state = FULFILLED};
+    ph_promise *restorer = take_partner(promise);
+    restorer->kept = promise->input;
+    attach(restorer, returned ? returned : &fulfilled, restore);
+    start_following(promise, restorer);
+}
+
+void ph_promise_resolve(ph_promise *promise, void *value)
+{
+    if (promise->locked)
+        return;
+    if (promise->on_finally)
+        end_finally(promise, NULL);
+    else
+        settle(promise, (struct outcome){.state = FULFILLED, .value = value});
+}
+
+void ph_promise_reject(ph_promise *promise, int error)
+{
+    if (!promise->locked)
+        settle(promise, (struct outcome){.state = REJECTED, .error = error});
+}
+
+void ph_promise_follow(ph_promise *promise, ph_promise *leader)
+{
+    if (promise->locked)
+        return;
+    if (promise->on_finally)
+        end_finally(promise, leader);
+    else if (promise == leader)
+        ph_promise_reject(promise, -EDEADLK);
+    else
+        start_following(promise, ph_promise_hold(leader));
+}
+
+void *ph_promise_value(const ph_promise *promise)
+{
+    return promise->outcome.value;
+}
+
+static void run_callback(struct task *hop)
+{
+    ph_promise *next = promise_of(hop);
+    struct outcome input = next->input;
+    next->locked = false;
+    if (next->on_finally)
+        next->on_finally(next, next->arg);
+    else if (input.state == FULFILLED && next->on_fulfilled)
+        next->on_fulfilled(next, input.value, next->arg);
+    else if (input.state == REJECTED && next->on_rejected)
+        next->on_rejected(next, input.error, next->arg);
+    else
+        settle(next, input);
+    ph_promise_resolve(next, NULL);
+    ph_promise_release(next);
+}
+
+static int add_callback(ph_promise *source, ph_promise *made, void *arg, ph_promise **next)
+{
+    made->arg = arg;
+    attach(made, source, run_callback);
+    if (next)
+        *next = made;
+    else
+        ph_promise_release(made);
+    return 0;
+}
+
+int ph_promise_then(ph_promise *promise, const char *name, ph_fulfilled_fn *on_fulfilled,
+                    ph_rejected_fn *on_rejected, void *arg, ph_promise **next)
+{
+    ph_promise *made = promise_new(promise->owner, name);
+    if (!made)
+        return -ENOMEM;
+    made->on_fulfilled = on_fulfilled;
+    made->on_rejected = on_rejected;
+    return add_callback(promise, made, arg, next);
+}
+
+int ph_promise_finally(ph_promise *promise, const char *name, ph_finally_fn *fn, void *arg,
+                       ph_promise **next)
+{
+    ph_promise *made = promise_new(promise->owner, name);
+    if (!made || !(made->partner = promise_new(promise->owner, name))) {
+        ph_promise_release(made);
+        return -ENOMEM;
+    }
+    made->on_finally = fn;
+    return add_callback(promise, made, arg, next);
+}
+
+static void decide(ph_promise *link, bool decisive, struct outcome outcome)
+{
+    if (decisive && link->partner->outcome.state == PENDING)
+        settle(link->partner, outcome);
+    ph_promise_release(link);
+}
+
+static void count_towards_all(struct task *hop)
+{
+    ph_promise *link = promise_of(hop);
+    if (link->input.state == REJECTED)
+        decide(link, true, link->input);
+    else
+        decide(link, --link->partner->inputs_left == 0, (struct outcome){.state = FULFILLED});
+}
+
+static void finish_race(struct task *hop)
+{
+    ph_promise *link = promise_of(hop);
+    decide(link, true, link->input);
+}
+
+/* Each input gets a link to the result. All are made first, so that an error attaches none. */
+static int combine(ph_promise *const *inputs, size_t count, const char *name, task_fn *react,
+                   ph_promise **result)
+{
+    if (count == 0)
+        return -EINVAL;
+    ph_promise *made = promise_new(inputs[0]->owner, name);
+    if (!made)
+        return -ENOMEM;
+    made->locked = true;
+    struct list links;
+    list_init(&links);
+    for (ph_promise *link; made->inputs_left < count && (link = promise_new(made->owner, name));) {
+        link->partner = ph_promise_hold(made);
+        list_append(&links, &link->hop.node);
+        made->inputs_left++;
+    }
+    bool complete = made->inputs_left == count;
+    for (ph_promise *link; (link = shift_promise(&links)); ph_promise_release(link))
+        if (complete)
+            attach(link, *inputs++, react);
+    if (!complete) {
+        ph_promise_release(made);
+        return -ENOMEM;
+    }
+    *result = made;
+    return 0;
+}
+
+int ph_promise_all(ph_promise *const *inputs, size_t count, const char *name, ph_promise **result)
+{
+    return combine(inputs, count, name, count_towards_all, result);
+}
+
+int ph_promise_race(ph_promise *const *inputs, size_t count, const char *name, ph_promise **result)
+{
+    return combine(inputs, count, name, finish_race, result);
+}
+
+static void report_unhandled(struct task *report)
+{
+    struct promise_owner *owner = container_of(report, struct promise_owner, report);
+    struct list rejected; /* those rejected from here on get a drain of their own first */
+    list_move_all(&rejected, &owner->rejected);
+    for (ph_promise *promise; (promise = shift_promise(&rejected)); ph_promise_release(promise))
+        if (!promise->handled)
+            owner->on_unhandled(promise->hop.name, promise->outcome.error, owner->arg);
+}
+
+void promise_owner_init(struct promise_owner *owner, ph_loop *loop, ph_unhandled_fn *on_unhandled,
+                        void *arg)
+{
+    *owner = (struct promise_owner){.loop = loop, .on_unhandled = on_unhandled, .arg = arg};
+    list_init(&owner->promises);
+    list_init(&owner->rejected);
+    task_init(&owner->report, "unhandled rejections", report_unhandled);
+}
+
+void promise_owner_clear(struct promise_owner *owner)
+{
+    task_cancel(&owner->report);
+    list_each (node, &owner->promises)
+        task_cancel(&container_of(node, ph_promise, owned)->hop);
+    list_each (node, &owner->promises)
+        free(container_of(node, ph_promise, owned));
+    list_init(&owner->promises);
+    owner->count = 0;
+}
+
+struct loop_promises {
+    struct attachment attachment;
+    struct promise_owner owner;
+};
+
+static void free_loop_promises(struct attachment *attachment)
+{
+    struct loop_promises *promises = container_of(attachment, struct loop_promises, attachment);
+    promise_owner_clear(&promises->owner);
+    free(promises);
+}
+
+static void log_unhandled(const char *name, int error, void *arg)
+{
+    (void)arg;
+    log_line(LOG_WARNING, "unhandled rejection of promise '%s': %s", name, strerror(-error));
+}
+
+static struct promise_owner *owner_for_loop(ph_loop *loop)
+{
+    struct attachment **slot = loop_slot(loop, SLOT_PROMISES);
+    if (!*slot) {
+        struct loop_promises *promises = malloc(sizeof *promises);
+        if (!promises)
+            return NULL;
+        promises->attachment.destroy = free_loop_promises;
+        promise_owner_init(&promises->owner, loop, log_unhandled, NULL);
+        *slot = &promises->attachment;
+    }
+    return &container_of(*slot, struct loop_promises, attachment)->owner;
+}
+
+int ph_promise_new(ph_loop *loop, const char *name, ph_promise **promise)
+{
+    struct promise_owner *owner = owner_for_loop(loop);
+    ph_promise *made = owner ? promise_new(owner, name) : NULL;
+    if (!made)
+        return -ENOMEM;
+    *promise = made;
+    return 0;
+}
+
+int ph_on_unhandled_rejection(ph_loop *loop, ph_unhandled_fn *fn, void *arg)
+{
+    struct promise_owner *owner = owner_for_loop(loop);
+    if (!owner)
+        return -ENOMEM;
+    owner->on_unhandled = fn ? fn : log_unhandled;
+    owner->arg = arg;
+    return 0;
+}

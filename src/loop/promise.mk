@@ -1,0 +1,1 @@
+libcore_la_SOURCES += src/loop/promise.c src/loop/promise.h
