@@ -33,6 +33,8 @@ include src/loop/local.mk
 include src/loop/promise.mk
 include src/net/local.mk
 include src/http/local.mk
+include src/net/tls.mk
+include src/http/access_log.mk
 include src/files/local.mk
 include src/observe/local.mk
 include src/observe/dashboard/dashboard.mk

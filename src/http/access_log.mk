@@ -1,0 +1,3 @@
+libcore_la_SOURCES += \
+	src/http/access_line.h \
+	src/http/access_log.h
