@@ -30,6 +30,7 @@ UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
 include src/base/local.mk
 include src/include/local.mk
 include src/loop/local.mk
+include src/loop/meter.mk
 include src/loop/promise.mk
 include src/net/local.mk
 include src/http/local.mk

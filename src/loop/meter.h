@@ -13,7 +13,16 @@ struct meter {
     ph_phase phase;
     counter iterations;
     struct figure_block *blocks;
+    counter phase_ns[PHASE_COUNT], wait_ns, jobs;
+    counter busy_since;
+    _Atomic(const char *) name;
+    ph_phase outer;
 };
+
+/* Any thread: how long the loop has been kept from its events so far; 0 while it waits. */
+uint64_t meter_stuck_for(const struct meter *meter);
+/* Any thread: the name of the callback that is running, or NULL. */
+const char *meter_running(const struct meter *meter);
 
 /* Returns NULL without memory. */
 struct meter *meter_new(void);
