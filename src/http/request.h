@@ -32,11 +32,11 @@ enum { HTTP_TARGET_MAX = 8192, HTTP_HEAD_MAX = 32768, HTTP_RESPONSE_FIELDS_MAX =
  * them from here each time. */
 struct http_head {
     struct span method_text;
-    struct span target; /* path and query */
-    struct span path;   /* as sent: starts with "/", or is "*" for OPTIONS */
-    struct span query;  /* after the "?"; absent without one */
-    struct span host;   /* checked for syntax, with any port; may be empty */
-    struct span lines;  /* all field lines, each ending in CRLF */
+    struct span target;              /* path and query */
+    struct span path;                /* as sent: starts with "/", or is "*" for OPTIONS */
+    struct span query;               /* after the "?"; absent without one */
+    struct span host;                /* checked for syntax, with any port; may be empty */
+    struct span lines;               /* all field lines, each ending in CRLF */
     struct span fields[FIELD_COUNT]; /* absent when not sent */
     enum http_method method;
     enum http_version version;
@@ -87,13 +87,16 @@ struct ph_request {
     /* The rest belongs to src/http. */
     struct list node;
     ph_http_server *server;
-    struct connection *connection; /* NULL once the client has gone */
-    struct buffer head_copy, body, added_fields;
-    struct piece piece; /* content fetched and not yet written */
+    struct connection *connection;         /* NULL once the client has gone */
+    uint64_t content_length, content_left; /* left to write to the stream */
+    uint64_t content_received, started_at;
     struct http_source *source;
-    uint64_t content_left, started_at, responded_at;
     int32_t stream_id;
-    bool retained, in_handler, responded, closes, complete;
+    bool dispatched, responded, closes;
+    struct span text; /* the whole head, which `head` points into */
+    /* What follows is not cleared between requests. */
+    struct piece piece; /* content fetched and not yet written */
+    struct buffer head_copy, joined_fields, strings, body, added_fields;
 };
 
 /* Answers the request, which is then no longer the handler's. It holds the content's owner itself.

@@ -30,7 +30,7 @@ enum http_limit_hit {
 /* One per loop, summed over its servers: see meter_figures. */
 struct http_figures {
     counter connections, accepted, bytes_received, bytes_sent;
-    counter handshakes_full, handshakes_resumed, handshakes_failed;
+    counter handshakes_full, handshakes_resumed, handshakes_failed, proxy_headers_refused;
     counter limit_hits[HIT_COUNT];
     counter requests[STATUS_CODE_LIMIT];
     struct histogram duration, loop_wait, pool_wait, disk_time, send_time;
@@ -48,6 +48,8 @@ enum http_server_flags {
  * its connections do. End it with ph_http_close. Returns NULL without memory. */
 ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
                                 ph_http_handler *handler, void *arg);
+/* Frees at once a server that has no listener and has had no connection. */
+void http_server_discard(ph_http_server *server);
 /* Accepts from a listening socket, which it takes over if it succeeds. Returns 0 or -errno. */
 int http_server_listen(ph_http_server *server, int fd);
 

@@ -21,3 +21,18 @@ struct span http_reason(int status);
 char *put_http_date(char *out, time_t time);
 /* Accepts the three formats of RFC 9110 section 5.6.7. */
 bool http_parse_date(struct span text, time_t *time);
+
+extern const bool http_token_chars[256];
+
+static inline bool http_is_token_char(char c)
+{
+    return http_token_chars[(unsigned char)c];
+}
+
+static inline bool http_is_value_char(char c)
+{
+    return c == '\t' || ((unsigned char)c >= ' ' && c != 0x7f);
+}
+
+/* Takes the first of some "Name: value\r\n" lines. Returns false when there is none left. */
+bool http_next_field(struct span *lines, struct span *name, struct span *value);

@@ -18,7 +18,7 @@ struct stream_ops {
     void (*closed)(struct stream *stream);
 
     /* The rest are optional. */
-    /* Poll. A stream started with STREAM_CONNECTING has connected. */
+    /* Poll. A stream started with STREAM_CONNECTING has connected, or finished its handshake. */
     void (*connected)(struct stream *stream);
     /* Poll, after stream_wake. */
     void (*woken)(struct stream *stream);
@@ -33,6 +33,7 @@ enum stream_start_flags {
     /* A server's connection: read at once, in batches with others, and with arrival times. A
      * batch may deliver bytes just after stream_pause. */
     STREAM_SERVED = 2,
+    STREAM_HANDSHAKING = 4, /* TLS is to come, so its reads wait for the handshake budget */
 };
 
 struct stream {
@@ -42,11 +43,12 @@ struct stream {
     struct net *net;
     struct tls *tls;
     struct output output;
+    size_t dropped; /* bytes that were unsent when it failed or closed */
     int fd;
     int error;
     uint8_t slot; /* 1 + the batch slot that holds its next read, or 0 */
     bool served : 1, connecting : 1, paused : 1, wake_wanted : 1, blocked : 1, watching_write : 1;
-    bool ended : 1, ending : 1, write_shut : 1, closing : 1;
+    bool ended : 1, ending : 1, write_shut : 1, closing : 1, handshaking : 1, backlog : 1;
 };
 
 /* The stream keeps the loop alive until it has closed. Returns 0 or -ENOMEM, and after an error
@@ -76,7 +78,7 @@ void stream_commit(struct stream *stream, size_t length);
 void stream_cork(struct stream *stream);
 /* Tries to write now, without `fill` or `sent`. What is left goes out in check. */
 void stream_flush(struct stream *stream);
-/* No more will be written. A FIN follows the queued bytes, unless `sent` closes the stream. */
+/* No more will be written. A FIN follows the queued bytes; then `sent` sees `write_shut`. */
 void stream_end(struct stream *stream);
 /* Bytes written and not yet taken by the kernel. */
 size_t stream_unsent(const struct stream *stream);

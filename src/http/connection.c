@@ -1,0 +1,243 @@
+/* A connection from accept to close, and its opening: a PROXY header, then a TLS handshake. */
+#include "http/connection.h"
+
+#include "net/proxy_header.h"
+#include "net/tls.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { TLS_HANDSHAKE_RECORD = 0x16 };
+
+void connection_wait(struct connection *connection, enum wait wait)
+{
+    ph_http_server *server = connection->server;
+    if (connection->stream.closing)
+        return;
+    list_remove(&connection->wait_node);
+    list_append(&server->waits[wait], &connection->wait_node);
+    connection->wait = (uint8_t)wait;
+    connection->waiting_since = server->meter->now;
+    uint64_t deadline = connection->waiting_since + server->patience[wait];
+    if (deadline < server->alarm_at)
+        server_set_alarm(server, deadline);
+}
+
+void connection_keep_waiting(struct connection *connection, enum wait wait)
+{
+    if (connection->wait != wait)
+        connection_wait(connection, wait);
+}
+
+void connection_close(struct connection *connection)
+{
+    if (connection->stream.closing)
+        return;
+    list_remove(&connection->wait_node);
+    connection->server->open_connections--;
+    counter_subtract(&connection->server->figures->connections, 1);
+    stream_close(&connection->stream);
+}
+
+void connection_dismiss(struct connection *connection, bool timed_out)
+{
+    struct stream *stream = &connection->stream;
+    if (!stream->ending && connection->wait != WAIT_SEND) {
+        if (protocol_of(connection)->farewell)
+            protocol_of(connection)->farewell(connection, timed_out);
+        stream_end(stream);
+        stream_flush(stream);
+        shutdown(stream->fd, SHUT_WR);
+    } else if (connection->wait == WAIT_SEND) {
+        /* Reset it, or the kernel would go on holding what the client does not take. */
+        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+                   sizeof(struct linger));
+    }
+    connection_close(connection);
+}
+
+void connection_linger(struct connection *connection)
+{
+    buffer_free(&connection->input);
+    stream_resume(&connection->stream);
+    if (connection->stream.ended)
+        connection_close(connection);
+    else
+        connection_keep_waiting(connection, WAIT_LINGER);
+}
+
+static void end_unsent(struct connection *connection, uint64_t now)
+{
+    list_each (node, &connection->unsent)
+        request_end(container_of(node, ph_request, node), now);
+}
+
+bool connection_sent(struct connection *connection, size_t count, uint64_t now)
+{
+    counter_add(&connection->server->figures->bytes_sent, count);
+    if (stream_unsent(&connection->stream) > 0)
+        return false;
+    end_unsent(connection, now);
+    return true;
+}
+
+void connection_failed(struct stream *stream, int error)
+{
+    (void)error;
+    connection_close(connection_of(stream));
+}
+
+/* What was still queued at the close never left, and was the end of the last responses. */
+static void discount_dropped(struct connection *connection)
+{
+    uint64_t dropped = connection->stream.dropped;
+    for (struct list *node = connection->unsent.prev; node != &connection->unsent;
+         node = node->prev) {
+        ph_request *request = container_of(node, ph_request, node);
+        uint64_t share = dropped < request->content_sent ? dropped : request->content_sent;
+        request->content_sent -= share;
+        dropped -= share;
+    }
+}
+
+void connection_closed(struct stream *stream)
+{
+    struct connection *connection = connection_of(stream);
+    ph_http_server *server = connection->server;
+    protocol_of(connection)->release(connection);
+    discount_dropped(connection);
+    end_unsent(connection, server->meter->now);
+    buffer_free(&connection->input);
+    free(connection);
+    server_release(server);
+}
+
+void connection_idle_if_silent(struct connection *connection)
+{
+    if (connection->wait == WAIT_REQUEST && connection->input.length == 0 &&
+        !connection->http1.current)
+        connection_wait(connection, WAIT_IDLE);
+}
+
+/* Tells someone who typed http:// for an HTTPS port. */
+static void refuse_plain_text(struct connection *connection)
+{
+    static const struct http_response response = {
+        .status = 400,
+        .fields = {SPAN_INIT("Content-Type: text/plain; charset=utf-8\r\n")},
+        .content = {.data = "This port speaks HTTPS\n", .length = 23},
+    };
+    counter_add(&connection->server->figures->handshakes_failed, 1);
+    connection->stream.handshaking = false;
+    connection->stream.ops = &http1_protocol.stream;
+    connection->http1.lingers = true;
+    ph_request *request = request_new(connection);
+    if (!request)
+        return;
+    request->closes = true;
+    http_respond(request, &response);
+}
+
+static void begin_protocol(struct connection *connection, struct span bytes, uint64_t arrived_at)
+{
+    struct stream *stream = &connection->stream;
+    if (!(connection->opening & HTTP_TLS)) {
+        stream->ops = &http1_protocol.stream;
+        stream->ops->received(stream, bytes, arrived_at);
+    } else if (bytes.data[0] != TLS_HANDSHAKE_RECORD) {
+        refuse_plain_text(connection);
+    } else if (!connection->server->tls || tls_start(stream, connection->server->tls) < 0) {
+        connection_close(connection);
+    } else {
+        tls_receive(stream, bytes, arrived_at);
+    }
+}
+
+static void receive_opening(struct stream *stream, struct span bytes, uint64_t arrived_at)
+{
+    struct connection *connection = connection_of(stream);
+    if (!(connection->opening & HTTP_PROXY_PROTOCOL)) {
+        begin_protocol(connection, bytes, arrived_at);
+        return;
+    }
+    ssize_t length = buffer_append(&connection->input, bytes)
+                         ? proxy_header_parse(buffer_span(&connection->input), &connection->peer)
+                         : -ENOMEM;
+    if (length < 0) {
+        counter_add(&connection->server->figures->proxy_headers_refused, 1);
+        connection_close(connection);
+    }
+    if (length <= 0)
+        return;
+    size_t rest = connection->input.length - (size_t)length;
+    buffer_free(&connection->input);
+    connection->opening &= ~HTTP_PROXY_PROTOCOL;
+    if (rest > 0)
+        begin_protocol(connection, span_skip(bytes, bytes.length - rest), arrived_at);
+}
+
+static void finish_handshake(struct stream *stream)
+{
+    struct connection *connection = connection_of(stream);
+    struct http_figures *figures = connection->server->figures;
+    counter_add(tls_resumed(stream->tls) ? &figures->handshakes_resumed : &figures->handshakes_full,
+                1);
+    if (!span_equals(tls_protocol(stream->tls), SPAN("h2")))
+        stream->ops = &http1_protocol.stream;
+    else if (http2_start(connection) < 0)
+        connection_close(connection);
+}
+
+static void end_opening(struct stream *stream)
+{
+    connection_close(connection_of(stream));
+}
+
+static void count_failed_handshake(struct connection *connection)
+{
+    if (connection->stream.handshaking && connection->stream.tls)
+        counter_add(&connection->server->figures->handshakes_failed, 1);
+}
+
+static const struct protocol opening_protocol = {
+    .stream = {.received = receive_opening,
+               .ended = end_opening,
+               .failed = connection_failed,
+               .closed = connection_closed,
+               .connected = finish_handshake},
+    .drain = connection_idle_if_silent,
+    .release = count_failed_handshake,
+};
+
+static bool has_room(ph_http_server *server)
+{
+    if (server->open_connections < server->limits.max_connections)
+        return true;
+    if (http_server_make_room(server))
+        return true;
+    count_hit(server, HIT_CONNECTIONS);
+    return false;
+}
+
+void http_server_adopt(ph_http_server *server, int fd, const struct peer *peer, unsigned flags)
+{
+    counter_add(&server->figures->accepted, 1);
+    struct connection *connection = has_room(server) ? malloc(sizeof *connection) : NULL;
+    if (connection)
+        *connection = (struct connection){.server = server, .peer = *peer, .opening = flags};
+    if (!connection ||
+        stream_init(&connection->stream, server->loop, server->name, &opening_protocol.stream)) {
+        free(connection);
+        close(fd);
+        return;
+    }
+    list_init(&connection->wait_node);
+    list_init(&connection->unsent);
+    server->holds++;
+    server->open_connections++;
+    counter_add(&server->figures->connections, 1);
+    connection_wait(connection, WAIT_REQUEST);
+    stream_start(&connection->stream, fd,
+                 STREAM_SERVED | (flags & HTTP_TLS ? STREAM_HANDSHAKING : 0));
+}

@@ -1,0 +1,154 @@
+/* What the files of src/http share: servers, connections, and a request's life. */
+#pragma once
+
+#include "http/chunked.h"
+#include "http/head.h"
+#include "http/server.h"
+#include "http/syntax.h"
+#include "loop/meter.h"
+#include "net/listener.h"
+#include "net/stream.h"
+
+/* Every open connection waits for one of these, on a list that is in order of deadline. */
+enum wait { WAIT_REQUEST, WAIT_IDLE, WAIT_SEND, WAIT_LINGER, WAIT_COUNT };
+
+struct ph_http_server {
+    ph_loop *loop;
+    struct meter *meter;
+    struct http_figures *figures;
+    const char *name;
+    ph_http_handler *handler;
+    void *arg;
+    http_log_fn *log;
+    void *log_arg;
+    struct tls_context *tls;
+    struct http_limits limits;
+    bool public_api, draining;
+
+    struct list waits[WAIT_COUNT];
+    uint64_t patience[WAIT_COUNT];
+    uint64_t alarm_at;
+    ph_timer *alarm;
+
+    size_t open_connections;
+    size_t holds; /* connections and requests that are not freed yet */
+    struct list spare_requests;
+    size_t spare_count;
+    struct http2_shared *http2;
+
+    time_t date_time;
+    char date[HTTP_DATE_LENGTH];
+
+    struct listener listener; /* fd is -1 without one */
+    struct task finish;
+    ph_fn *on_close;
+};
+
+struct connection {
+    struct stream stream;
+    ph_http_server *server;
+    struct list wait_node;
+    uint64_t waiting_since;
+    struct list unsent;  /* requests whose whole response is in the stream's queue */
+    struct buffer input; /* received and not yet parsed */
+    union {
+        struct {
+            ph_request *current; /* being received, handled, or streamed */
+            union {
+                uint64_t content_left;
+                struct chunked chunked;
+            };
+            uint64_t arrived_at; /* of the latest input, or when its turn came */
+            uint32_t parsed;     /* length of the incomplete head at the last try */
+            bool is_chunked;
+            bool input_waits; /* for the responses before it to leave */
+            bool streams;     /* the source has more, once the socket has taken this */
+            bool lingers;     /* the client may still send when the last response has left */
+        } http1;
+        struct http2 *http2;
+    };
+    struct peer peer;
+    uint8_t wait;
+    uint8_t opening; /* the http_adopt_flags that are still to be dealt with */
+};
+
+/* A connection's stream uses the operations of its protocol. */
+struct protocol {
+    struct stream_ops stream;
+    /* The request has its status, and its content in `piece` or `source`. */
+    void (*respond)(struct connection *connection, ph_request *request, const struct span *fields);
+    void (*resume)(struct connection *connection, ph_request *request);
+    /* The server has begun to drain. */
+    void (*drain)(struct connection *connection);
+    /* The server is about to close the connection: queue any last words. Optional. */
+    void (*farewell)(struct connection *connection, bool timed_out);
+    /* Close phase: end the requests in progress. */
+    void (*release)(struct connection *connection);
+};
+
+extern const struct protocol http1_protocol;
+/* Switches the connection to HTTP/2. Returns 0 or -ENOMEM. */
+int http2_start(struct connection *connection);
+void http2_shared_free(struct http2_shared *shared);
+
+static inline struct connection *connection_of(struct stream *stream)
+{
+    return container_of(stream, struct connection, stream);
+}
+
+static inline const struct protocol *protocol_of(const struct connection *connection)
+{
+    return container_of(connection->stream.ops, const struct protocol, stream);
+}
+
+static inline void count_hit(ph_http_server *server, enum http_limit_hit hit)
+{
+    counter_add(&server->figures->limit_hits[hit], 1);
+}
+
+/* Starts the wait afresh. */
+void connection_wait(struct connection *connection, enum wait wait);
+/* Starts the wait, unless the connection is in it already. */
+void connection_keep_waiting(struct connection *connection, enum wait wait);
+void connection_close(struct connection *connection);
+/* Closes after a last word that the protocol has for the client, if the socket takes it now. */
+void connection_dismiss(struct connection *connection, bool timed_out);
+/* For `sent`: counts the bytes. If none are left, ends the unsent requests and returns true. */
+bool connection_sent(struct connection *connection, size_t count, uint64_t now);
+/* Once the FIN has left: closes when the client does, so that no reset destroys the response. */
+void connection_linger(struct connection *connection);
+/* Stream operations that every protocol shares. */
+void connection_failed(struct stream *stream, int error);
+void connection_closed(struct stream *stream);
+/* For `drain`: a connection that has not begun a request is as good as idle. */
+void connection_idle_if_silent(struct connection *connection);
+
+void server_set_alarm(ph_http_server *server, uint64_t deadline);
+void server_release(ph_http_server *server);
+struct span server_date(ph_http_server *server);
+
+/* Returns NULL without memory, having failed the connection. */
+ph_request *request_new(struct connection *connection);
+/* Parses a head into the request. Returns as http_parse_head does, with -413 and -503 besides. */
+ssize_t request_parse(ph_request *request, struct span bytes, struct http_framing *framing);
+/* Copies the head, for a request that outlives the bytes that it was parsed from. */
+void request_retain(ph_request *request);
+/* Returns 0, or the status to refuse the request with. */
+int request_add_content(ph_request *request, struct span content);
+void request_dispatch(ph_request *request, uint64_t arrived_at);
+/* Answers in place of the handler. */
+void request_refuse(ph_request *request, int status, uint64_t arrived_at);
+/* Makes `piece` hold the next content to write. */
+enum source_result request_fetch(ph_request *request, bool may_sendfile);
+/* Writes that much of `piece` to the stream. */
+void request_write(ph_request *request, size_t length);
+/* Gives up the content that has not been written. */
+void request_stop(ph_request *request);
+/* The connection is done with the request, at whatever stage. */
+void request_end(ph_request *request, uint64_t now);
+void request_free_spares(ph_http_server *server);
+
+static inline bool status_has_length(int status)
+{
+    return status != 204 && status != 304;
+}

@@ -1,0 +1,335 @@
+/* HTTP/1.1 on a connection: one request at a time, and their responses in one write. */
+#include "http/connection.h"
+
+#include <errno.h>
+
+enum {
+    HEAD_OVERHEAD = 192, /* the status line, and the fields that are added here */
+    CHEAP_TO_PARSE = 512,
+    FIRST_FLIGHT = 8192, /* leaves at once, so a reset that follows cannot overtake it */
+};
+
+static char *put_head(char *out, struct connection *connection, const ph_request *request,
+                      const struct span *fields)
+{
+    out = put_number(put_span(out, SPAN("HTTP/1.1 ")), (uint64_t)request->status);
+    out = put_span(put_span(out, SPAN(" ")), http_reason(request->status));
+    out = put_span(put_span(out, SPAN("\r\nDate: ")), server_date(connection->server));
+    out = put_span(out, SPAN("\r\n"));
+    for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
+        out = put_span(out, fields[i]);
+    if (status_has_length(request->status)) {
+        out = put_number(put_span(out, SPAN("Content-Length: ")), request->content_length);
+        out = put_span(out, SPAN("\r\n"));
+    }
+    if (request->closes)
+        out = put_span(out, SPAN("Connection: close\r\n"));
+    else if (request->head.version == HTTP_1_0)
+        out = put_span(out, SPAN("Connection: keep-alive\r\n"));
+    return put_span(out, SPAN("\r\n"));
+}
+
+static void finish_response(struct connection *connection, ph_request *request)
+{
+    connection->http1.current = NULL;
+    list_append(&connection->unsent, &request->node);
+    if (request->closes) {
+        connection->http1.lingers |= request->content_sent > FIRST_FLIGHT ||
+                                     stream_unsent(&connection->stream) > FIRST_FLIGHT;
+        stream_end(&connection->stream);
+    }
+}
+
+static void respond(struct connection *connection, ph_request *request, const struct span *fields)
+{
+    struct stream *stream = &connection->stream;
+    if (connection->server->draining)
+        request->closes = connection->http1.lingers = true;
+    size_t length = HEAD_OVERHEAD;
+    for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
+        length += fields[i].length;
+    if (length > OUTPUT_RESERVE_MAX)
+        stream_fail(stream, -E2BIG);
+    char *out = stream_reserve(stream, length);
+    if (out)
+        stream_commit(stream, (size_t)(put_head(out, connection, request, fields) - out));
+    if (request->source)
+        return;
+    if (request->content_left > 0)
+        request_write(request, request->piece.length);
+    finish_response(connection, request);
+}
+
+/* Streams the current response, no faster than the socket takes it. */
+static void fill(struct stream *stream)
+{
+    struct connection *connection = connection_of(stream);
+    ph_request *request = connection->http1.current;
+    if (!request || !request->source)
+        return;
+    do {
+        enum source_result result = request_fetch(request, !stream->tls);
+        if (result == SOURCE_WAIT)
+            return;
+        if (result == SOURCE_FAILED) { /* a close before the last byte is how the client knows */
+            request_stop(request);
+            request->closes = connection->http1.lingers = true;
+            break;
+        }
+        request_write(request, request->piece.length);
+    } while (request->source && stream_unsent(stream) < connection->server->limits.max_output);
+    if (request->source)
+        connection->http1.streams = true;
+    else
+        finish_response(connection, request);
+}
+
+static void resume(struct connection *connection, ph_request *request)
+{
+    (void)request;
+    stream_cork(&connection->stream);
+}
+
+static void refuse(struct connection *connection, int status)
+{
+    connection->http1.lingers = true;
+    connection_wait(connection, WAIT_SEND);
+    request_refuse(connection->http1.current, status, connection->http1.arrived_at);
+}
+
+static void dispatch(struct connection *connection)
+{
+    connection_keep_waiting(connection, WAIT_SEND);
+    request_dispatch(connection->http1.current, connection->http1.arrived_at);
+}
+
+static void expect_content(struct connection *connection, const struct http_framing *framing)
+{
+    request_retain(connection->http1.current);
+    connection->http1.is_chunked = framing->chunked;
+    if (framing->chunked)
+        connection->http1.chunked = (struct chunked){0};
+    else
+        connection->http1.content_left = framing->content_length;
+    if (framing->expects_continue)
+        stream_write(&connection->stream, SPAN("HTTP/1.1 100 Continue\r\n\r\n"));
+}
+
+/* Returns false if the head is incomplete. */
+static bool take_head(struct connection *connection, struct span *input)
+{
+    while (span_starts_with(*input, SPAN("\r\n")))
+        *input = span_skip(*input, 2);
+    if (input->length == 0 || span_equals(*input, SPAN("\r")))
+        return false;
+    ph_request *request = request_new(connection);
+    if (!request)
+        return false;
+    struct http_framing framing;
+    ssize_t length = request_parse(request, *input, &framing);
+    connection->http1.parsed = length == 0 ? (uint32_t)input->length : 0;
+    if (length == 0) {
+        request_end(request, 0);
+        return false;
+    }
+    connection->http1.current = request;
+    if (length < 0) {
+        refuse(connection, (int)-length);
+        return true;
+    }
+    *input = span_skip(*input, (size_t)length);
+    request->closes = framing.closes;
+    if (framing.chunked || framing.content_length > 0)
+        expect_content(connection, &framing);
+    else
+        dispatch(connection);
+    return true;
+}
+
+static void take_content(struct connection *connection, struct span *input)
+{
+    struct span content = *input;
+    enum chunked_result result;
+    if (connection->http1.is_chunked) {
+        result = chunked_decode(&connection->http1.chunked, input, &content);
+    } else {
+        uint64_t *left = &connection->http1.content_left;
+        content.length = content.length < *left ? content.length : (size_t)*left;
+        *input = span_skip(*input, content.length);
+        *left -= content.length;
+        result = *left > 0 ? CHUNKED_MORE : CHUNKED_DONE;
+    }
+    int status =
+        result == CHUNKED_MALFORMED ? 400 : request_add_content(connection->http1.current, content);
+    if (status)
+        refuse(connection, status);
+    else if (result == CHUNKED_DONE)
+        dispatch(connection);
+}
+
+static bool answering(const struct connection *connection)
+{
+    return connection->http1.current && connection->http1.current->dispatched;
+}
+
+static bool output_full(struct connection *connection)
+{
+    const struct stream *stream = &connection->stream;
+    if (!stream->backlog && (list_empty(&connection->unsent) ||
+                             stream_unsent(stream) < connection->server->limits.max_output))
+        return false;
+    count_hit(connection->server, HIT_OUTPUT);
+    return true;
+}
+
+/* Returns the input that has to be kept for later. */
+static struct span take_requests(struct connection *connection, struct span input)
+{
+    struct stream *stream = &connection->stream;
+    connection->http1.input_waits = false;
+    while (input.length > 0) {
+        if (stream->ending || stream->closing || stream->error) {
+            connection->http1.lingers = true;
+            return (struct span){0};
+        }
+        if (answering(connection) || output_full(connection)) {
+            connection->http1.input_waits = connection->http1.lingers = true;
+            stream_pause(stream);
+            break;
+        }
+        if (connection->http1.current)
+            take_content(connection, &input);
+        else if (!take_head(connection, &input))
+            break;
+    }
+    return input;
+}
+
+static void take_kept_input(struct connection *connection)
+{
+    struct buffer *input = &connection->input;
+    size_t left = take_requests(connection, buffer_span(input)).length;
+    if (left > 0)
+        buffer_consume(input, input->length - left);
+    else
+        buffer_free(input);
+}
+
+/* Chooses what to wait for, unless a response is under way: then `sent` will. */
+static void settle(struct connection *connection)
+{
+    struct stream *stream = &connection->stream;
+    if (answering(connection) || !list_empty(&connection->unsent) || stream->ending)
+        return;
+    if (connection->http1.input_waits) {
+        stream_wake(stream);
+    } else if (stream->ended) {
+        connection->http1.lingers = false;
+        stream_end(stream);
+    } else if (connection->http1.current || connection->input.length > 0) {
+        connection_keep_waiting(connection, WAIT_REQUEST);
+    } else if (connection->wait == WAIT_SEND) {
+        connection_wait(connection, WAIT_IDLE);
+    }
+}
+
+/* Parsing from the start at every byte would take quadratic time, so wait for the head to end or
+ * to grow by a share of its length. */
+static bool worth_parsing(const struct connection *connection, size_t added)
+{
+    size_t length = connection->input.length;
+    size_t parsed = connection->http1.parsed;
+    if (parsed < CHEAP_TO_PARSE || length > parsed + parsed / 16)
+        return true;
+    const char *recent = connection->input.data + length - added - 2;
+    return memmem(recent, added + 2, "\n\r\n", 3) || memmem(recent, added + 2, "\n\n", 2);
+}
+
+static void received(struct stream *stream, struct span bytes, uint64_t arrived_at)
+{
+    struct connection *connection = connection_of(stream);
+    counter_add(&connection->server->figures->bytes_received, bytes.length);
+    if (arrived_at > connection->http1.arrived_at)
+        connection->http1.arrived_at = arrived_at;
+    bool had_input = connection->input.length > 0;
+    struct span kept = had_input ? bytes : take_requests(connection, bytes);
+    if (kept.length > 0 && !buffer_append(&connection->input, kept))
+        stream_fail(stream, -ENOMEM);
+    else if (had_input && !connection->http1.input_waits && worth_parsing(connection, bytes.length))
+        take_kept_input(connection);
+    settle(connection);
+}
+
+static void woken(struct stream *stream)
+{
+    struct connection *connection = connection_of(stream);
+    stream_resume(stream);
+    take_kept_input(connection);
+    settle(connection);
+}
+
+static void ended(struct stream *stream)
+{
+    struct connection *connection = connection_of(stream);
+    bool between_requests = connection->wait != WAIT_SEND && stream_unsent(stream) == 0;
+    if (stream->write_shut || between_requests)
+        connection_close(connection);
+}
+
+static void sent(struct stream *stream, size_t count, uint64_t now)
+{
+    struct connection *connection = connection_of(stream);
+    bool drained = connection_sent(connection, count, now);
+    if (stream->write_shut) {
+        if (connection->http1.lingers)
+            connection_linger(connection);
+        else
+            connection_close(connection);
+        return;
+    }
+    if (count > 0 && connection->wait == WAIT_SEND && (!drained || answering(connection)))
+        connection_wait(connection, WAIT_SEND);
+    if (!drained)
+        return;
+    if (connection->http1.streams)
+        stream_cork(stream);
+    connection->http1.streams = false;
+    if (connection->http1.input_waits) { /* it waited for its own client, not for the loop */
+        connection->http1.arrived_at = now;
+        if (!answering(connection))
+            connection_wait(connection, WAIT_SEND);
+    }
+    settle(connection);
+}
+
+static void farewell(struct connection *connection, bool timed_out)
+{
+    bool began_request = connection->http1.current || connection->input.length > 0;
+    if (!timed_out || !began_request || answering(connection))
+        return;
+    if (!connection->http1.current)
+        connection->http1.current = request_new(connection);
+    if (connection->http1.current)
+        request_refuse(connection->http1.current, 408, connection->server->meter->now);
+}
+
+static void release(struct connection *connection)
+{
+    if (connection->http1.current)
+        list_append(&connection->unsent, &connection->http1.current->node);
+}
+
+const struct protocol http1_protocol = {
+    .stream = {.received = received,
+               .ended = ended,
+               .failed = connection_failed,
+               .closed = connection_closed,
+               .woken = woken,
+               .fill = fill,
+               .sent = sent},
+    .respond = respond,
+    .resume = resume,
+    .drain = connection_idle_if_silent,
+    .farewell = farewell,
+    .release = release,
+};

@@ -1,0 +1,13 @@
+libcore_la_SOURCES += \
+	src/http/chunked.c src/http/chunked.h \
+	src/http/connection.c src/http/connection.h \
+	src/http/figures.c \
+	src/http/head.c src/http/head.h \
+	src/http/http1.c \
+	src/http/http2.c src/http/http2.h \
+	src/http/http2_receive.c \
+	src/http/http2_send.c \
+	src/http/public.c \
+	src/http/request.c src/http/request.h \
+	src/http/server.c src/http/server.h \
+	src/http/syntax.c src/http/syntax.h

@@ -1,0 +1,306 @@
+/* A request's life, whatever the protocol: parsed, handled, answered, measured, recycled. */
+#include "http/connection.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum {
+    SPARE_REQUESTS_MAX = 4096,
+    SPARE_BUFFER_MAX = 2048,
+    STATUS_CLIENT_LEFT = 499,
+};
+
+ph_request *request_new(struct connection *connection)
+{
+    ph_http_server *server = connection->server;
+    struct list *spare = list_shift(&server->spare_requests);
+    ph_request *request =
+        spare ? container_of(spare, ph_request, node) : calloc(1, sizeof *request);
+    if (!request) {
+        stream_fail(&connection->stream, -ENOMEM);
+        return NULL;
+    }
+    server->spare_count -= spare != NULL;
+    server->holds++;
+    memset(request, 0, offsetof(ph_request, piece));
+    list_init(&request->node);
+    list_init(&request->waiting);
+    request->server = server;
+    request->connection = connection;
+    request->peer = &connection->peer;
+    request->secure = connection->stream.tls != NULL;
+    return request;
+}
+
+static void empty_buffers(ph_request *request, size_t capacity_kept)
+{
+    struct buffer *buffers[] = {&request->head_copy, &request->joined_fields, &request->strings,
+                                &request->body, &request->added_fields};
+#pragma GCC unroll 5
+    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
+        if (buffers[i]->capacity > capacity_kept || buffers[i]->failed)
+            buffer_free(buffers[i]);
+        buffers[i]->length = 0;
+    }
+}
+
+static void request_free(ph_request *request)
+{
+    empty_buffers(request, 0);
+    free(request);
+}
+
+static void recycle(ph_request *request)
+{
+    ph_http_server *server = request->server;
+    if (server->spare_count < SPARE_REQUESTS_MAX) {
+        empty_buffers(request, SPARE_BUFFER_MAX);
+        list_prepend(&server->spare_requests, &request->node);
+        server->spare_count++;
+    } else {
+        request_free(request);
+    }
+    server_release(server);
+}
+
+void request_free_spares(ph_http_server *server)
+{
+    list_each (node, &server->spare_requests)
+        request_free(container_of(node, ph_request, node));
+}
+
+/* Room for the copy is made now, so that request_retain cannot fail once a handler has begun. */
+static bool prepare_storage(ph_request *request, const struct http_framing *framing)
+{
+    struct buffer *copy = &request->head_copy;
+    if (request->text.length >= copy->capacity && !buffer_reserve(copy, request->text.length))
+        return false;
+    return !framing->repeated_fields ||
+           http_join_repeated(&request->head, framing->repeated_fields, &request->joined_fields);
+}
+
+ssize_t request_parse(ph_request *request, struct span bytes, struct http_framing *framing)
+{
+    enum { LONGEST_HEAD = HTTP_TARGET_MAX + HTTP_HEAD_MAX + 4 };
+    ssize_t length = http_parse_head(bytes, &request->head, framing);
+    if (length == 0)
+        return 0;
+    size_t seen = bytes.length < LONGEST_HEAD ? bytes.length : LONGEST_HEAD;
+    request->text = (struct span){bytes.data, length > 0 ? (size_t)length : seen};
+    if (!prepare_storage(request, framing)) {
+        request->head = (struct http_head){.method = request->head.method};
+        request->text = (struct span){0};
+        return -503;
+    }
+    return length > 0 && framing->content_length > request->server->limits.max_body ? -413 : length;
+}
+
+static void rebase(struct span *span, struct span from, const char *to)
+{
+    uintptr_t offset = (uintptr_t)span->data - (uintptr_t)from.data;
+    if (span->data && offset <= from.length)
+        span->data = to + offset;
+}
+
+void request_retain(ph_request *request)
+{
+    struct span from = request->text;
+    char *to = request->head_copy.data;
+    if (from.data == to || from.length == 0)
+        return;
+    memcpy(to, from.data, from.length);
+    struct http_head *head = &request->head;
+    struct span *spans[] = {&head->method_text, &head->target, &head->path,   &head->query,
+                            &head->host,        &head->lines,  &request->text};
+    for (size_t i = 0; i < COUNT_OF(spans); i++)
+        rebase(spans[i], from, to);
+    for (size_t i = 0; i < FIELD_COUNT; i++)
+        rebase(&head->fields[i], from, to);
+}
+
+int request_add_content(ph_request *request, struct span content)
+{
+    request->content_received += content.length;
+    if (request->content_received > request->server->limits.max_body)
+        return 413;
+    return request->server->public_api && !buffer_append(&request->body, content) ? 503 : 0;
+}
+
+static void start(ph_request *request, uint64_t arrived_at)
+{
+    struct meter *meter = request->server->meter;
+    request->dispatched = true;
+    request->arrived_at = arrived_at;
+    request->started_at = meter->now > arrived_at ? meter->now : arrived_at;
+    meter_request(meter, request->head.method_text, request->head.target, arrived_at);
+}
+
+static bool make_strings(ph_request *request)
+{
+    const struct span parts[] = {request->head.method_text, request->head.path,
+                                 request->head.query};
+    request_retain(request);
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        buffer_append(&request->strings, parts[i]);
+        buffer_append(&request->strings, SPAN("\0"));
+    }
+    return !request->strings.failed;
+}
+
+void request_dispatch(ph_request *request, uint64_t arrived_at)
+{
+    ph_http_server *server = request->server;
+    start(request, arrived_at);
+    if (server->public_api && !make_strings(request))
+        http_respond_status(request, 503, SPAN(""));
+    else
+        server->handler(request, server->arg);
+    if (!request->responded || request->source || server->log)
+        request_retain(request);
+    else
+        request->text.length = 0;
+}
+
+void request_refuse(ph_request *request, int status, uint64_t arrived_at)
+{
+    request->closes = true;
+    request_retain(request);
+    start(request, arrived_at);
+    http_respond_status(request, status, SPAN(""));
+}
+
+void request_stop(ph_request *request)
+{
+    struct http_source *source = request->source;
+    request->source = NULL;
+    if (source)
+        source->release(source);
+    ref_drop(request->piece.owner);
+    request->piece.owner = NULL;
+    request->piece.length = 0;
+}
+
+/* Takes up to `wanted` out of `*budget`. */
+static uint64_t take(uint64_t *budget, uint64_t wanted)
+{
+    uint64_t taken = wanted < *budget ? wanted : *budget;
+    *budget -= taken;
+    return taken;
+}
+
+/* Until the response begins, all time that was not the pool's was spent waiting for the loop. */
+static void note_loop_wait(ph_request *request, uint64_t now)
+{
+    uint64_t until = now > request->started_at ? now : request->started_at;
+    request->loop_wait = until - request->arrived_at;
+    take(&request->loop_wait, request->pool_wait + request->disk_time);
+}
+
+void http_respond(ph_request *request, const struct http_response *response)
+{
+    request->responded = true;
+    request->source = response->source;
+    struct connection *connection = request->connection;
+    if (!connection) {
+        request_stop(request);
+        recycle(request);
+        return;
+    }
+    request->status = response->status;
+    request->content_length = response->source ? response->source_length : response->content.length;
+    note_loop_wait(request, request->server->meter->now);
+    if (request->head.method != HTTP_HEAD && status_has_length(response->status))
+        request->content_left = request->content_length;
+    if (request->content_left == 0) {
+        request_stop(request);
+    } else if (!response->source) {
+        request->piece = response->content;
+        ref_hold(request->piece.owner);
+    }
+    protocol_of(connection)->respond(connection, request, response->fields);
+}
+
+void http_respond_status(ph_request *request, int status, struct span fields)
+{
+    struct span reason = http_reason(status);
+    http_respond(request,
+                 &(struct http_response){
+                     .status = status,
+                     .fields = {SPAN("Content-Type: text/plain; charset=utf-8\r\n"), fields},
+                     .content = {.data = reason.data, .length = reason.length},
+                 });
+}
+
+void http_resume(ph_request *request)
+{
+    protocol_of(request->connection)->resume(request->connection, request);
+}
+
+enum source_result request_fetch(ph_request *request, bool may_sendfile)
+{
+    if (request->piece.length > 0)
+        return SOURCE_PIECE;
+    struct piece piece = {0};
+    enum source_result result = request->source->next(request->source, may_sendfile, &piece);
+    if (result != SOURCE_PIECE)
+        return result;
+    request->piece = piece;
+    return piece.length <= request->content_left ? SOURCE_PIECE : SOURCE_FAILED;
+}
+
+void request_write(ph_request *request, size_t length)
+{
+    struct piece part = request->piece;
+    part.length = length;
+    stream_write_piece(&request->connection->stream, &part);
+    piece_advance(&request->piece, length);
+    request->content_left -= length;
+    request->content_sent += length;
+    if (request->content_left == 0) {
+        request_stop(request);
+    } else if (request->piece.length == 0) {
+        ref_drop(request->piece.owner);
+        request->piece.owner = NULL;
+    }
+}
+
+static void measure(ph_request *request, uint64_t now)
+{
+    uint64_t rest = now > request->arrived_at ? now - request->arrived_at : 0;
+    request->duration = rest;
+    request->disk_time = take(&rest, request->disk_time);
+    request->pool_wait = take(&rest, request->pool_wait);
+    request->loop_wait = take(&rest, request->loop_wait);
+    request->send_time = rest;
+
+    struct http_figures *figures = request->server->figures;
+    counter_add(&figures->requests[request->status], 1);
+    histogram_add(&figures->duration, request->duration, 1);
+    histogram_add(&figures->loop_wait, request->loop_wait, 1);
+    histogram_add(&figures->pool_wait, request->pool_wait, 1);
+    histogram_add(&figures->disk_time, request->disk_time, 1);
+    histogram_add(&figures->send_time, request->send_time, 1);
+}
+
+void request_end(ph_request *request, uint64_t now)
+{
+    ph_http_server *server = request->server;
+    bool with_handler = request->dispatched && !request->responded;
+    list_remove(&request->node);
+    request_stop(request);
+    if (with_handler) {
+        request->status = STATUS_CLIENT_LEFT;
+        request->loop_wait = request->started_at - request->arrived_at;
+        request->pool_wait = UINT64_MAX; /* all the rest, as that is what handlers wait for */
+    }
+    if (request->dispatched) {
+        measure(request, now);
+        /* A log that began after the request did finds no copy of its head. */
+        if (server->log && (request->text.length > 0 || request->closes))
+            server->log(request, server->log_arg);
+    }
+    request->connection = NULL;
+    request->peer = NULL;
+    if (!with_handler)
+        recycle(request);
+}

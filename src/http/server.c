@@ -1,0 +1,261 @@
+/* A server's life, its limits, and the deadlines of its connections. */
+#include "http/connection.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define LINGER_PATIENCE (5 * NS_PER_S)
+/* A client that has just had a response may have its next request on the way. */
+#define DRAIN_IDLE_PATIENCE (200 * NS_PER_MS)
+#define STUCK_READER_AGE NS_PER_S
+#define NO_ALARM UINT64_MAX
+
+const struct http_limits http_default_limits = {
+    .header_timeout_ms = 20 * 1000,
+    .idle_timeout_ms = 75 * 1000,
+    .send_timeout_ms = 60 * 1000,
+    .max_connections = 16384,
+    .max_streams = 100,
+    .max_output = (size_t)256 * 1024,
+    .max_body = (size_t)1024 * 1024,
+};
+
+static struct connection *longest_waiting(ph_http_server *server, enum wait wait)
+{
+    struct list *head = &server->waits[wait];
+    return list_empty(head) ? NULL : container_of(head->next, struct connection, wait_node);
+}
+
+void server_set_alarm(ph_http_server *server, uint64_t deadline)
+{
+    uint64_t now = server->meter->now;
+    uint64_t ms = deadline > now ? (deadline - now) / NS_PER_MS + 2 : 1; /* never early */
+    server->alarm_at = deadline;
+    timer_restart(server->alarm, ms < UINT32_MAX ? (uint32_t)ms : UINT32_MAX);
+}
+
+/* A slow reader can take minutes to free enough of the kernel's buffer for another write. */
+static bool kernel_sent_within(const struct connection *connection, uint32_t recent_ms)
+{
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+    return connection->stream.blocked &&
+           getsockopt(connection->stream.fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+           info.tcpi_last_data_sent < recent_ms && info.tcpi_last_ack_recv < recent_ms;
+}
+
+static void time_out(struct connection *connection)
+{
+    static const enum http_limit_hit hits[] = {[WAIT_REQUEST] = HIT_HEADER_TIMEOUT,
+                                               [WAIT_IDLE] = HIT_IDLE_TIMEOUT,
+                                               [WAIT_SEND] = HIT_SEND_TIMEOUT};
+    ph_http_server *server = connection->server;
+    if (connection->wait == WAIT_SEND &&
+        kernel_sent_within(connection, server->limits.send_timeout_ms / 2)) {
+        connection_wait(connection, WAIT_SEND);
+        return;
+    }
+    if (connection->wait != WAIT_LINGER && !server->draining)
+        count_hit(server, hits[connection->wait]);
+    connection_dismiss(connection, true);
+}
+
+static void check_deadlines(void *arg)
+{
+    enum { CLOSES_PER_TURN = 256 };
+    ph_http_server *server = arg;
+    uint64_t earliest = NO_ALARM;
+    for (int wait = 0; wait < WAIT_COUNT; wait++) {
+        struct connection *connection;
+        for (int closed = 0; (connection = longest_waiting(server, wait)); closed++) {
+            uint64_t deadline = connection->waiting_since + server->patience[wait];
+            if (deadline > server->meter->now || closed == CLOSES_PER_TURN) {
+                earliest = deadline < earliest ? deadline : earliest;
+                break;
+            }
+            time_out(connection);
+        }
+    }
+    server->alarm_at = NO_ALARM;
+    if (earliest != NO_ALARM)
+        server_set_alarm(server, earliest);
+}
+
+static void update_patience(ph_http_server *server)
+{
+    uint64_t *patience = server->patience;
+    patience[WAIT_REQUEST] = server->limits.header_timeout_ms * NS_PER_MS;
+    patience[WAIT_IDLE] = server->limits.idle_timeout_ms * NS_PER_MS;
+    patience[WAIT_SEND] = server->limits.send_timeout_ms * NS_PER_MS;
+    patience[WAIT_LINGER] = server->draining ? LINGER_PATIENCE / 5 : LINGER_PATIENCE;
+    if (server->draining && patience[WAIT_IDLE] > DRAIN_IDLE_PATIENCE)
+        patience[WAIT_IDLE] = DRAIN_IDLE_PATIENCE;
+    if (server->open_connections > 0)
+        server_set_alarm(server, 0);
+}
+
+void http_server_set_limits(ph_http_server *server, const struct http_limits *limits)
+{
+    server->limits = *limits;
+    update_patience(server);
+}
+
+/* Not one that has yet to be read, nor one that is being answered and takes the answer. */
+static bool expendable(const struct connection *connection)
+{
+    const struct stream *stream = &connection->stream;
+    if (connection->wait != WAIT_SEND)
+        return stream->watcher.active;
+    return connection->server->meter->now - connection->waiting_since > STUCK_READER_AGE &&
+           stream->blocked && !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);
+}
+
+bool http_server_make_room(ph_http_server *server)
+{
+    struct connection *oldest = NULL;
+    for (int wait = 0; wait < WAIT_COUNT; wait++) {
+        struct connection *connection = longest_waiting(server, wait);
+        if (connection && (!oldest || connection->waiting_since < oldest->waiting_since) &&
+            expendable(connection))
+            oldest = connection;
+    }
+    if (oldest) {
+        count_hit(server, HIT_CONNECTIONS);
+        connection_dismiss(oldest, false);
+    }
+    return oldest != NULL;
+}
+
+void http_server_abort(ph_http_server *server)
+{
+    for (int wait = 0; wait < WAIT_COUNT; wait++)
+        for (struct connection *connection; (connection = longest_waiting(server, wait));)
+            connection_close(connection);
+}
+
+void http_server_discard(ph_http_server *server)
+{
+    ph_timer_clear(server->alarm);
+    ph_timer_release(server->alarm);
+    request_free_spares(server);
+    http2_shared_free(server->http2);
+    tls_context_drop(server->tls);
+    free(server);
+}
+
+static void finish_closing(struct task *task)
+{
+    ph_http_server *server = container_of(task, ph_http_server, finish);
+    if (server->on_close)
+        server->on_close(server->arg);
+    http_server_discard(server);
+}
+
+void server_release(ph_http_server *server)
+{
+    if (--server->holds == 0)
+        task_queue(server->loop, QUEUE_CLOSE, &server->finish);
+}
+
+void ph_http_close(ph_http_server *server, ph_fn *on_close)
+{
+    if (server->draining)
+        return;
+    server->draining = true;
+    server->on_close = on_close;
+    if (server->listener.fd >= 0) {
+        listener_stop(&server->listener);
+        close(server->listener.fd);
+        server->listener.fd = -1;
+    }
+    update_patience(server);
+    /* In this order, since a protocol may move a silent connection to the idle ones. */
+    for (int wait = WAIT_SEND; wait >= 0; wait--) {
+        list_each (node, &server->waits[wait]) {
+            struct connection *connection = container_of(node, struct connection, wait_node);
+            protocol_of(connection)->drain(connection);
+        }
+    }
+    server_release(server);
+}
+
+ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
+                                ph_http_handler *handler, void *arg)
+{
+    struct http_figures *figures = meter_figures(loop_meter(loop), &http_figure_table);
+    ph_http_server *server = figures ? malloc(sizeof *server) : NULL;
+    if (!server)
+        return NULL;
+    *server = (ph_http_server){
+        .loop = loop,
+        .meter = loop_meter(loop),
+        .figures = figures,
+        .name = name,
+        .handler = handler,
+        .arg = arg,
+        .public_api = flags & HTTP_PUBLIC_API,
+        .alarm_at = NO_ALARM,
+        .holds = 1,
+        .listener.fd = -1,
+    };
+    if (ph_set_timeout(loop, "connection deadlines", 1, check_deadlines, server, &server->alarm)) {
+        free(server);
+        return NULL;
+    }
+    timer_stop(server->alarm);
+    ph_timer_unref(server->alarm);
+    for (int wait = 0; wait < WAIT_COUNT; wait++)
+        list_init(&server->waits[wait]);
+    list_init(&server->spare_requests);
+    task_init(&server->finish, name, finish_closing);
+    http_server_set_limits(server, &http_default_limits);
+    return server;
+}
+
+static void adopt_accepted(struct listener *listener, int fd, const struct peer *peer)
+{
+    http_server_adopt(container_of(listener, ph_http_server, listener), fd, peer, 0);
+}
+
+static bool make_room_to_accept(struct listener *listener)
+{
+    return http_server_make_room(container_of(listener, ph_http_server, listener));
+}
+
+int http_server_listen(ph_http_server *server, int fd)
+{
+    static const struct listener_ops ops = {adopt_accepted, make_room_to_accept};
+    int err = listener_start(&server->listener, server->loop, "accept", fd, &ops);
+    if (err)
+        server->listener.fd = -1;
+    return err;
+}
+
+void http_server_set_tls(ph_http_server *server, struct tls_context *tls)
+{
+    tls_context_hold(tls);
+    tls_context_drop(server->tls);
+    server->tls = tls;
+}
+
+void http_server_set_log(ph_http_server *server, http_log_fn *log, void *arg)
+{
+    server->log = log;
+    server->log_arg = arg;
+}
+
+const struct http_figures *http_server_figures(const ph_http_server *server)
+{
+    return server->figures;
+}
+
+struct span server_date(ph_http_server *server)
+{
+    time_t now = time(NULL);
+    if (now != server->date_time)
+        put_http_date(server->date, now);
+    server->date_time = now;
+    return (struct span){server->date, HTTP_DATE_LENGTH};
+}
