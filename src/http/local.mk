@@ -11,3 +11,6 @@ libcore_la_SOURCES += \
 	src/http/request.c src/http/request.h \
 	src/http/server.c src/http/server.h \
 	src/http/syntax.c src/http/syntax.h
+
+check_PROGRAMS += tests/unit/test_http_syntax
+tests_unit_test_http_syntax_LDADD = $(UNIT_LIBS)
