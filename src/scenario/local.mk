@@ -1,0 +1,1 @@
+libserver_la_SOURCES += src/scenario/live.h
