@@ -35,6 +35,9 @@ AC_CHECK_FUNCS([nghttp2_option_set_stream_reset_rate_limit nghttp2_option_set_ma
 LIBS=$saved_LIBS
 
 AC_PATH_PROGS([PYTEST], [pytest-3 pytest], [pytest])
+dnl Written here because automake would split a make function at its spaces.
+AC_SUBST([INTEGRATION_TESTS],
+    ['$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/tests/integration/test_*.py))'])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
 AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
