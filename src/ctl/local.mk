@@ -10,6 +10,14 @@ libctl_la_SOURCES = \
 	src/ctl/message.c
 
 # Watching a daemon.
+libctl_la_SOURCES += \
+	src/ctl/period.c src/ctl/period.h \
+	src/ctl/report.c src/ctl/report.h \
+	src/ctl/show.c \
+	src/ctl/table.c src/ctl/table.h \
+	src/ctl/terminal.c src/ctl/terminal.h \
+	src/ctl/top.c \
+	src/ctl/watch.c src/ctl/watch.h
 
 # Running scenarios.
 

@@ -1,5 +1,6 @@
 /* phasectl: finds the command and runs it. */
 #include "ctl/ctl.h"
+#include "ctl/watch.h"
 
 #include <errno.h>
 #include <locale.h>
@@ -12,6 +13,9 @@ static const struct command {
     const char *summary;
 } commands[] = {
     /* Watching a daemon. */
+    {"top", top_command, "show workers, phases, latency and stalls, live"},
+    {"stats", stats_command, "print the same figures once"},
+    {"stalls", stalls_command, "list the times that a worker's loop was held up, and why"},
 
     /* Running scenarios. */
 

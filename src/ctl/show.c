@@ -1,0 +1,75 @@
+/* phasectl stats and phasectl stalls: one document, as tables or as JSON. */
+#include "ctl/report.h"
+#include "ctl/watch.h"
+
+// clang-format off
+static const char stats_help[] =
+    "Usage: phasectl stats [OPTION]...\n"
+    "Print each worker's load, lag and time by phase, and where requests spent their time.\n\n"
+    ADMIN_OPTION_HELP
+    WINDOW_OPTION_HELP
+    JSON_OPTION_HELP;
+
+static const char stalls_help[] =
+    "Usage: phasectl stalls [OPTION]...\n"
+    "List the stalls that the daemon remembers, oldest first, in local time.\n\n"
+    ADMIN_OPTION_HELP
+    "  -s, --since WHEN      leave out earlier stalls\n"
+    "  -u, --until WHEN      leave out later stalls\n"
+    "  -W, --worker N        only this worker's\n"
+    "  -n, --count N         only the newest N\n"
+    JSON_OPTION_HELP
+    "\nWHEN is a local time (14:00, 14:00:30), an age (90s, 10m, 1h30m), or a timestamp\n"
+    "(2027-01-02 14:00, 2027-01-02T14:00:00Z).\n";
+// clang-format on
+
+/* Enough for any figure, and too few to show binary rounding. */
+enum { JSON_DIGITS = 15 };
+
+typedef void report_fn(struct report *report, const json_t *document);
+
+static int append_chunk(const char *data, size_t length, void *text)
+{
+    return buffer_append(text, (struct span){data, length}) ? 0 : -1;
+}
+
+/* Takes the document. */
+static int show(const struct watch_options *options, json_t *document, report_fn *write_report)
+{
+    struct report report = {0};
+    if (options->json) {
+        /* Escaping all but ASCII keeps a request's C1 controls from the terminal. */
+        size_t flags = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(JSON_DIGITS);
+        if (json_dump_callback(document, append_chunk, &report.text, flags) < 0)
+            report.text.failed = true;
+        buffer_append(&report.text, SPAN("\n"));
+    } else {
+        write_report(&report, document);
+    }
+    json_decref(document);
+    return watch_print(&report.text);
+}
+
+int stats_command(int argc, char **argv)
+{
+    struct watch_options options;
+    int status = watch_parse(argc, argv, "awj", stats_help, &options);
+    if (status != WATCH_GO_ON)
+        return status;
+    json_t *stats;
+    struct error error;
+    int err = watch_fetch_stats(&options, &stats, &error);
+    return err < 0 ? admin_fail(err, &error) : show(&options, stats, report_stats);
+}
+
+int stalls_command(int argc, char **argv)
+{
+    struct watch_options options;
+    int status = watch_parse(argc, argv, "asuWnj", stalls_help, &options);
+    if (status != WATCH_GO_ON)
+        return status;
+    json_t *stalls;
+    struct error error;
+    int err = watch_fetch_stalls(&options, options.count, &stalls, &error);
+    return err < 0 ? admin_fail(err, &error) : show(&options, stalls, report_stalls);
+}
