@@ -42,6 +42,20 @@ static inline unsigned histogram_bucket(uint64_t ns)
     return bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1;
 }
 
+/* The least duration that falls in the bucket. */
+static inline uint64_t histogram_floor(unsigned bucket)
+{
+    unsigned doublings = bucket >> HISTOGRAM_STEP_BITS;
+    unsigned shift = doublings ? doublings - 1 : 0;
+    return (uint64_t)(bucket - (shift << HISTOGRAM_STEP_BITS)) << shift;
+}
+
+/* Within 1/32 of every duration in the bucket. */
+static inline uint64_t histogram_middle(unsigned bucket)
+{
+    return (histogram_floor(bucket) + histogram_floor(bucket + 1)) / 2;
+}
+
 /* Records `count` observations of `ns`. */
 static inline void histogram_add(struct histogram *histogram, uint64_t ns, uint64_t count)
 {

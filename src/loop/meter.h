@@ -1,22 +1,80 @@
-/* What the loop tells about itself. The loop's thread makes all of these calls. */
+/* What the loop tells about itself. The loop's thread makes these calls, unless one says otherwise.
+ *
+ * The clock is read once per callback, at its end, and all time since the last reading goes to one
+ * account: a phase, or the wait. A turn runs from one look at the kernel's events to the next. */
 #pragma once
 
 #include "base/clock.h"
 #include "base/span.h"
 #include "loop/figures.h"
+#include "loop/meter_recorder.h"
+#include "loop/meter_stall.h"
 #include "loop/task.h"
 
-enum { PHASE_COUNT = PH_PHASE_MICROTASK + 1 };
+enum { ACCOUNT_WAIT = PHASE_COUNT, ACCOUNT_COUNT };
+enum { CALLBACK_NAMES_MAX = 128, NAME_SLOT_BITS = 8, OPERATIONS_MAX = 16 };
 
+/* The callbacks of one name in one phase. */
+struct callback_figures {
+    const char *name;
+    ph_phase phase;
+    counter ns, calls;
+    uint64_t turn, turn_ns; /* their time in the turn of that number */
+};
+
+struct operation_figures {
+    const char *name;
+    struct histogram wait, run;
+};
+
+/* Where an account stood when a pass or a drain began. */
+struct mark {
+    uint64_t at, ns, calls;
+};
+
+/* Counters and atomics are for any thread to read: see meter_read.h. */
 struct meter {
     uint64_t now; /* the last clock reading: when the running callback began */
     ph_phase phase;
+    _Atomic unsigned account;
+    _Atomic(const char *) running;
     counter iterations;
-    struct figure_block *blocks;
-    counter phase_ns[PHASE_COUNT], wait_ns, jobs;
-    counter busy_since;
-    _Atomic(const char *) name;
-    ph_phase outer;
+    counter account_ns[ACCOUNT_COUNT], callbacks[PHASE_COUNT];
+    counter busy_since; /* 0 while asleep */
+    counter deadline;   /* of the sleep */
+    uint64_t born_at;
+
+    ph_phase outer_phase;
+    struct mark pass, tick_pass, microtask_pass;
+    struct turn turn;
+    struct stall_watch stalls;
+
+    struct name_slot {
+        const char *name;
+        struct callback_figures *figures;
+    } name_slots[1 << NAME_SLOT_BITS];
+    /* The first of these, one per phase, take the names for which there is no room. */
+    struct callback_figures names[PHASE_COUNT + CALLBACK_NAMES_MAX];
+    _Atomic size_t name_count;
+
+    counter jobs; /* submitted and not finished */
+    struct operation_figures *operations[OPERATIONS_MAX];
+    _Atomic size_t operation_count;
+    struct operation_figures other_operations;
+
+    _Atomic(struct figure_block *) blocks;
+    /* Turns by length: how many, and by how much in all they passed the bucket's lower bound. */
+    struct {
+        counter count, excess;
+    } turns[HISTOGRAM_BUCKETS];
+    struct histogram timer_lateness, passes[PHASE_COUNT];
+    struct recorder recorder;
+};
+
+struct figure_block {
+    struct figure_block *next;
+    const struct figure_table *table;
+    counter figures[];
 };
 
 /* Any thread: how long the loop has been kept from its events so far; 0 while it waits. */

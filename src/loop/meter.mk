@@ -1,1 +1,6 @@
-libcore_la_SOURCES += src/loop/figures.h src/loop/meter.c src/loop/meter.h
+libcore_la_SOURCES += \
+	src/loop/figures.h \
+	src/loop/meter.c src/loop/meter.h \
+	src/loop/meter_read.c src/loop/meter_read.h \
+	src/loop/meter_recorder.c src/loop/meter_recorder.h \
+	src/loop/meter_stall.c src/loop/meter_stall.h
