@@ -25,7 +25,8 @@ libcore_la_LIBADD = $(EVENT_LIBS) $(OPENSSL_LIBS) $(NGHTTP2_LIBS) $(URING_LIBS) 
 libserver_la_SOURCES =
 libserver_la_LIBADD = $(XXHASH_LIBS) $(INIH_LIBS) $(SYSTEMD_LIBS)
 LDADD = libserver.la libcore.la
-UNIT_LIBS = $(LDADD) $(CMOCKA_LIBS)
+# Without LTO a test links in a moment, and --wrap reaches every call.
+UNIT_LIBS = $(NO_LTO) $(LDADD) $(CMOCKA_LIBS)
 
 include src/base/local.mk
 include src/include/local.mk

@@ -10,8 +10,16 @@ AM_PROG_AR
 dnl The static library is made from the shared one's objects: see src/include/local.mk.
 LT_INIT([disable-static pic-only])
 AC_CHECK_TOOL([OBJCOPY], [objcopy])
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([missing package (Debian's name): pkgconf])])
 PKG_PROG_PKG_CONFIG
+AS_IF([test -z "$PKG_CONFIG"], [AC_MSG_ERROR([missing package (Debian's name): pkgconf])])
 PKG_INSTALLDIR
+
+AC_ARG_WITH([systemdsystemunitdir],
+    [AS_HELP_STRING([--with-systemdsystemunitdir=DIR],
+        [where the units go @<:@PREFIX/lib/systemd/system@:>@])],
+    [], [with_systemdsystemunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdsystemunitdir], [$with_systemdsystemunitdir])
 
 missing=
 dnl PHASED_NEED(VARIABLE, pkg-config module, Debian package)
@@ -24,7 +32,6 @@ PHASED_NEED([JANSSON], [jansson >= 2.14], [libjansson-dev])
 PHASED_NEED([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 PHASED_NEED([INIH], [inih], [libinih-dev])
 PHASED_NEED([SYSTEMD], [libsystemd], [libsystemd-dev])
-PHASED_NEED([CMOCKA], [cmocka], [libcmocka-dev])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing packages (Debian's names):$missing])])
 
 dnl Debian added these limits to 1.52 without changing its version.
@@ -34,7 +41,14 @@ AC_CHECK_FUNCS([nghttp2_option_set_stream_reset_rate_limit nghttp2_option_set_ma
     [], [AC_MSG_ERROR([nghttp2 lacks its flood limits: update libnghttp2-dev])])
 LIBS=$saved_LIBS
 
-AC_PATH_PROGS([PYTEST], [pytest-3 pytest], [pytest])
+dnl Only the tests need these, so `make check` is what refuses to go on without them.
+MISSING_FOR_CHECK=
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [], [MISSING_FOR_CHECK=" libcmocka-dev"])
+AC_PATH_PROGS([PYTEST], [pytest-3 pytest])
+AS_IF([test -z "$PYTEST"], [MISSING_FOR_CHECK="$MISSING_FOR_CHECK python3-pytest"])
+AS_IF([test -n "$MISSING_FOR_CHECK"],
+    [AC_MSG_NOTICE([make check needs (Debian's names):$MISSING_FOR_CHECK])])
+AC_SUBST([MISSING_FOR_CHECK])
 dnl Written here because automake would split a make function at its spaces.
 AC_SUBST([INTEGRATION_TESTS],
     ['$(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/tests/integration/test_*.py))'])
@@ -45,9 +59,28 @@ AC_SUBST([WERROR_CFLAGS])
 
 AC_ARG_ENABLE([sanitize],
     [AS_HELP_STRING([--enable-sanitize=LIST], [build with sanitizers, such as address,undefined])])
+AC_ARG_ENABLE([coverage], [AS_HELP_STRING([--enable-coverage], [count the lines that run])])
+AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [build without link-time optimisation])])
 AS_IF([test "${enable_sanitize:-no}" != no],
-    [MODE_CFLAGS="-fsanitize=$enable_sanitize -fno-sanitize-recover=all -fno-omit-frame-pointer"],
+    [MODE_CFLAGS="-fsanitize=$enable_sanitize -fno-sanitize-recover=all -fno-omit-frame-pointer"
+     enable_lto=no],
+    [test "$enable_coverage" = yes],
+    [MODE_CFLAGS="--coverage -fprofile-update=atomic"
+     enable_lto=no],
     [MODE_CFLAGS="-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])
+
+dnl Fat objects keep the static library usable by any linker, and let tests link without LTO.
+AS_IF([test "$enable_lto" != no], [
+    AC_MSG_CHECKING([whether $CC optimises at link time])
+    saved_CFLAGS=$CFLAGS
+    CFLAGS="$CFLAGS -Werror -flto=auto -ffat-lto-objects"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM()], [enable_lto=yes], [enable_lto=no])
+    CFLAGS=$saved_CFLAGS
+    AC_MSG_RESULT([$enable_lto])])
+AS_IF([test "$enable_lto" = yes],
+    [MODE_CFLAGS="$MODE_CFLAGS -flto=auto -ffat-lto-objects"
+     NO_LTO=-Wc,-fno-lto])
+AC_SUBST([NO_LTO])
 AC_SUBST([MODE_CFLAGS])
 
 AC_CONFIG_FILES([Makefile])

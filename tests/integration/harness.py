@@ -52,10 +52,16 @@ def wait_until(probe: Callable[[], T | None], what: str = "", timeout: float = P
     return value
 
 
+_reserved_ports: list[socket.socket] = []
+
+
 def free_port() -> int:
-    """For programs that cannot listen on port 0. Another process may take it first."""
-    with socket.create_server((HOST, 0)) as listener:
-        return int(listener.getsockname()[1])
+    """A port that nothing else is given, for a listener that sets SO_REUSEADDR."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((HOST, 0))
+    _reserved_ports.append(holder)
+    return int(holder.getsockname()[1])
 
 
 def write_file(path: Path, content: str | bytes) -> Path:
