@@ -320,13 +320,14 @@ class Process:
         self, command: Iterable[Argument], env: Mapping[str, str] | None = None, **options: Any
     ):
         self.lines: list[str] = []
-        self.process = subprocess.Popen(
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
+        self.process: subprocess.Popen[str] = subprocess.Popen(
             [str(word) for word in command],
             env={**os.environ, **(env or {})},
-            **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options},
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
+            **options,
         )
         self._ended = False
         self._reader = threading.Thread(target=self._gather, daemon=True)
