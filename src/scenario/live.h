@@ -25,10 +25,8 @@
  *    "callback": "setTimeout 100"}   that line's statement, or "" */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <phased/admin.h>
 
-struct ph_admin;
 struct scenario_service;
 
 enum { SCENARIO_TIME_LIMIT_MS = 10000 };
@@ -40,8 +38,8 @@ struct scenario_settings {
 };
 
 /* Adds both routes, before the admin listener starts. Returns 0 or -ENOMEM. */
-int scenario_serve(struct ph_admin *admin, const struct scenario_settings *settings,
-                   struct scenario_service **service);
+int scenario_serve(ph_admin *admin, ph_loop *const *loops, size_t count,
+                   const struct scenario_settings *settings, struct scenario_service **service);
 /* Any thread, such as on reload; for runs from now on. Returns 0, or -ENOMEM with no change. */
 int scenario_configure(struct scenario_service *service, const struct scenario_settings *settings);
 /* Any thread. Call it before telling the workers to stop: it ends the runs in progress, which keep
