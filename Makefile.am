@@ -43,5 +43,6 @@ include src/observe/dashboard/dashboard.mk
 include src/scenario/local.mk
 include src/daemon/local.mk
 include src/ctl/local.mk
+include tests/fuzz/local.mk
 include tests/local.mk
 include contrib/local.mk
