@@ -1,0 +1,23 @@
+/* Conditional requests (RFC 9110 section 13). */
+#pragma once
+
+#include "http/request.h"
+
+#include <time.h>
+
+struct validators {
+    struct span etag; /* strong, with its quotes */
+    time_t modified;  /* 0 if the file has no real date */
+};
+
+static inline bool conditions_present(const struct http_head *head)
+{
+    return head->fields[FIELD_IF_MATCH].data || head->fields[FIELD_IF_NONE_MATCH].data ||
+           head->fields[FIELD_IF_MODIFIED_SINCE].data ||
+           head->fields[FIELD_IF_UNMODIFIED_SINCE].data;
+}
+
+/* For GET and HEAD. Returns 304, 412, or 0 if the request goes ahead. */
+int conditions_evaluate(const struct http_head *head, const struct validators *validators);
+/* Whether If-Range, which may be absent, lets a Range apply. */
+bool conditions_allow_range(struct span if_range, const struct validators *validators);

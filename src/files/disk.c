@@ -1,0 +1,239 @@
+#include "files/disk.h"
+
+#include "base/clock.h"
+#include "base/list.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+/* A write sets the time first and copies afterwards, so a clock tick is not enough to wait. */
+#define SETTLE_TIME (250 * NS_PER_MS)
+#define WHOLE_SECONDS_TICK (2 * NS_PER_S)
+
+#define ZFS_MAGIC 0x2fc12fc1
+#define BCACHEFS_MAGIC 0xca451a4e
+
+static bool changed_near(const struct stamp *stamp, uint64_t now, uint64_t margin)
+{
+    uint64_t changed = timespec_ns(stamp->changed);
+    if (stamp->changed.tv_nsec == 0)
+        margin += WHOLE_SECONDS_TICK;
+    return changed <= now ? now - changed <= margin : changed - now <= WHOLE_SECONDS_TICK;
+}
+
+bool stamp_in_current_tick(const struct stamp *stamp)
+{
+    return changed_near(stamp, clock_read(CLOCK_REALTIME_COARSE), 0);
+}
+
+int stamp_take(int fd, struct stamp *stamp)
+{
+    uint64_t now = clock_read(CLOCK_REALTIME_COARSE);
+    struct stat status;
+    while (fstat(fd, &status) < 0)
+        if (errno != EINTR)
+            return -errno;
+    *stamp = (struct stamp){
+        .device = status.st_dev,
+        .inode = status.st_ino,
+        .size = (uint64_t)status.st_size,
+        .modified = status.st_mtim,
+        .changed = status.st_ctim,
+        .mode = status.st_mode,
+        .links = (uint32_t)status.st_nlink,
+        .user = status.st_uid,
+        .group = status.st_gid,
+    };
+    stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
+    return 0;
+}
+
+int stamp_take_cached(int fd, struct stamp *stamp)
+{
+    uint64_t now = clock_read(CLOCK_REALTIME_COARSE);
+    struct statx status;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) < 0)
+        return -errno;
+    *stamp = (struct stamp){
+        .device = makedev(status.stx_dev_major, status.stx_dev_minor),
+        .inode = status.stx_ino,
+        .size = status.stx_size,
+        .modified = {status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec},
+        .changed = {status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec},
+        .mode = status.stx_mode,
+        .links = status.stx_nlink,
+        .user = status.stx_uid,
+        .group = status.stx_gid,
+    };
+    stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
+    return 0;
+}
+
+static bool same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+bool stamp_same_file(const struct stamp *a, const struct stamp *b)
+{
+    return a->inode == b->inode && a->device == b->device;
+}
+
+bool stamp_looks_same(const struct stamp *a, const struct stamp *b)
+{
+    return stamp_same_file(a, b) && a->size == b->size && same_time(a->modified, b->modified);
+}
+
+bool stamp_equals(const struct stamp *a, const struct stamp *b)
+{
+    return stamp_looks_same(a, b) && same_time(a->changed, b->changed) && a->links == b->links;
+}
+
+enum medium disk_medium(int fd)
+{
+    static const uint32_t local_disks[] = {
+        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,     ZFS_MAGIC,
+        BCACHEFS_MAGIC,   SQUASHFS_MAGIC,  EROFS_SUPER_MAGIC_V1, OVERLAYFS_SUPER_MAGIC};
+    struct statfs system;
+    if (fstatfs(fd, &system) < 0)
+        return MEDIUM_REMOTE;
+    uint32_t type = (uint32_t)system.f_type;
+    for (size_t i = 0; i < COUNT_OF(local_disks); i++)
+        if (type == local_disks[i])
+            return MEDIUM_DISK;
+    return type == TMPFS_MAGIC || type == RAMFS_MAGIC ? MEDIUM_MEMORY : MEDIUM_REMOTE;
+}
+
+static int open_resolving(int folder, const char *path, int open_flags, uint64_t resolve)
+{
+    enum { ATTEMPTS = 16 };
+    struct open_how how = {.flags = (unsigned)open_flags | O_CLOEXEC, .resolve = resolve};
+    for (int attempt = 1;; attempt++) {
+        int fd = (int)(resolve ? syscall(SYS_openat2, folder, path, &how, sizeof how)
+                               : openat(folder, path, (int)how.flags));
+        if (fd >= 0)
+            return fd;
+        /* A rename anywhere in the system, during a link's "..", gives EAGAIN. */
+        bool transient = errno == EINTR || (errno == EAGAIN && !(resolve & RESOLVE_CACHED));
+        if (!transient || attempt == ATTEMPTS)
+            return -errno;
+    }
+}
+
+static int open_flags_of(unsigned flags)
+{
+    /* Without O_NONBLOCK, opening a FIFO waits for a writer. */
+    return (flags & DISK_FOLDER ? O_PATH | O_DIRECTORY : O_RDONLY | O_NONBLOCK | O_NOCTTY) |
+           (flags & DISK_NO_LINK ? O_NOFOLLOW : 0);
+}
+
+int disk_open_root(const char *root, bool cached)
+{
+    return open_resolving(AT_FDCWD, root, open_flags_of(DISK_FOLDER), cached ? RESOLVE_CACHED : 0);
+}
+
+int disk_open(int folder, const char *path, unsigned flags)
+{
+    uint64_t resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS |
+                       (flags & DISK_CACHED ? RESOLVE_CACHED : 0) |
+                       (flags & DISK_ONE_MOUNT ? RESOLVE_NO_XDEV : 0);
+    return open_resolving(folder, path, open_flags_of(flags), resolve);
+}
+
+static bool is_inside(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
+}
+
+/* Every step must stay inside, or a link to a folder outside would show what is in it. */
+static int resolve_inside(const char *real_root, struct span path, char real[PATH_MAX])
+{
+    memcpy(real, real_root, strlen(real_root) + 1);
+    while (path.length > 0) {
+        struct span name = span_cut(&path, '/');
+        char step[PATH_MAX];
+        if (snprintf(step, sizeof step, "%s/%.*s", real, (int)name.length, name.data) >= PATH_MAX)
+            return -ENAMETOOLONG;
+        if (!realpath(step, real))
+            return errno == EACCES ? -ENOENT : -errno;
+        if (!is_inside(real, real_root))
+            return -ENOENT;
+    }
+    return 0;
+}
+
+/* Follows no link, so that one swapped in since the path was resolved leads nowhere. */
+static int open_real_path(char *real, unsigned flags)
+{
+    int fd = disk_open_root("/", false);
+    for (char *rest = real[1] ? real + 1 : NULL; rest && fd >= 0;) {
+        const char *name = strsep(&rest, "/");
+        int folder = fd;
+        fd =
+            open_resolving(folder, name, open_flags_of(rest ? DISK_FOLDER : flags) | O_NOFOLLOW, 0);
+        disk_close(folder);
+    }
+    return fd;
+}
+
+int disk_open_through_links(const char *root, const char *path, unsigned flags)
+{
+    char real_root[PATH_MAX];
+    char real[PATH_MAX];
+    if (!realpath(root, real_root))
+        return -errno;
+    int err = resolve_inside(real_root, span_of(path), real);
+    return err ? err : open_real_path(real, flags);
+}
+
+void disk_close(int fd)
+{
+    if (fd >= 0)
+        close(fd);
+}
+
+ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset)
+{
+    size_t done = 0;
+    while (done < length) {
+        ssize_t count = pread(fd, out + done, length - done, (off_t)(offset + done));
+        if (count == 0)
+            break;
+        if (count < 0 && errno != EINTR)
+            return -errno;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return (ssize_t)done;
+}
+
+bool disk_read_cached(int fd, enum medium medium, char *out, size_t length, uint64_t offset)
+{
+    if (medium == MEDIUM_REMOTE)
+        return false;
+    struct iovec vector = {.iov_len = length};
+    vector.iov_base = out;
+    int flags = medium == MEDIUM_DISK ? RWF_NOWAIT : 0; /* tmpfs refuses the flag */
+    return length == 0 || preadv2(fd, &vector, 1, (off_t)offset, flags) == (ssize_t)length;
+}
+
+bool disk_send(int sink, int fd, size_t length, uint64_t offset)
+{
+    for (off_t at = (off_t)offset, end = (off_t)(offset + length); at < end;) {
+        ssize_t count = sendfile(sink, fd, &at, (size_t)(end - at));
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,64 @@
+/* The system calls that files are served with. Any thread; errors are negative errnos. A call
+ * that is told to use only what is `cached` never waits for a disk, and fails instead. */
+#pragma once
+
+#include "base/span.h"
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+enum medium {
+    MEDIUM_REMOTE, /* NFS, FUSE or unknown: even fstat and close may wait */
+    MEDIUM_DISK,
+    MEDIUM_MEMORY,
+};
+
+/* What tells one version of a file or folder from another. */
+struct stamp {
+    uint64_t device, inode, size;
+    struct timespec modified, changed;
+    uint32_t mode, links, user, group;
+    /* It was old enough when taken that any later change must give another stamp. */
+    bool settled;
+};
+
+int stamp_take(int fd, struct stamp *stamp);
+/* For a folder that may turn out to be remote: it does not ask the server. */
+int stamp_take_cached(int fd, struct stamp *stamp);
+bool stamp_same_file(const struct stamp *a, const struct stamp *b);
+/* The same file, size and mtime. */
+bool stamp_looks_same(const struct stamp *a, const struct stamp *b);
+bool stamp_equals(const struct stamp *a, const struct stamp *b);
+/* Whether nothing can have changed between the two. */
+static inline bool stamp_holds(const struct stamp *before, const struct stamp *now)
+{
+    return before->settled && stamp_equals(before, now);
+}
+/* Whether a change made this instant could leave the stamp as it is. */
+bool stamp_in_current_tick(const struct stamp *stamp);
+
+enum medium disk_medium(int fd);
+
+/* Returns an O_PATH descriptor. */
+int disk_open_root(const char *root, bool cached);
+
+enum disk_flags {
+    DISK_CACHED = 1,
+    DISK_ONE_MOUNT = 2, /* -EXDEV at a mount point */
+    DISK_NO_LINK = 4,   /* -ELOOP if the last name is a link */
+    DISK_FOLDER = 8,    /* an O_PATH descriptor of a folder, where otherwise it is for reading */
+};
+
+/* Opens a relative path. -EXDEV at an absolute link, or one that leaves `folder`. */
+int disk_open(int folder, const char *path, unsigned flags);
+/* Slowly follows any link whose target is inside the root. -ENOENT at one that is not. */
+int disk_open_through_links(const char *root, const char *path, unsigned flags);
+/* Ignores a negative `fd`. */
+void disk_close(int fd);
+
+/* Returns the bytes read, which are fewer than `length` only at the end of the file. */
+ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset);
+/* Reads all of it, or returns false. */
+bool disk_read_cached(int fd, enum medium medium, char *out, size_t length, uint64_t offset);
+/* Passes all of the range to `sink` within the kernel. Returns false if it could not. */
+bool disk_send(int sink, int fd, size_t length, uint64_t offset);

@@ -1,0 +1,125 @@
+#include "files/disk_job.h"
+
+#include <errno.h>
+
+static struct disk_job *job_at(struct list *node)
+{
+    return container_of(node, struct disk_job, node);
+}
+
+static size_t at_least_one(size_t count)
+{
+    return count > 0 ? count : 1;
+}
+
+/* Returns NULL if the lane can start a job, or else the latest job that is in its way. */
+static const struct disk_job *obstacle(const struct files *files, uint64_t lane)
+{
+    size_t threads = files->limits.pool_threads;
+    size_t in_all = 0;
+    size_t in_lane = 0;
+    const struct disk_job *latest_in_lane = NULL;
+    list_each (node, &files->running_jobs) {
+        in_all++;
+        if (job_at(node)->lane == lane) {
+            in_lane++;
+            latest_in_lane = job_at(node);
+        }
+    }
+    if (in_lane >= at_least_one(threads / 2))
+        return latest_in_lane;
+    return in_all >= at_least_one(threads * 3 / 4) ? job_at(files->running_jobs.prev) : NULL;
+}
+
+int disk_job_admit(const struct files *files, uint64_t lane)
+{
+    const struct disk_job *ahead = lane == NO_LANE ? NULL : obstacle(files, lane);
+    if (ahead && files->meter->now > ahead->submitted_at + DISK_TIMEOUT)
+        return -ETIMEDOUT;
+    size_t queued = ahead ? files->waiting_job_count : pool_backlog(files->loop);
+    return queued >= at_least_one(files->limits.max_pool_queue) ? -EBUSY : 0;
+}
+
+static void work(struct job *pool_job)
+{
+    struct disk_job *job = container_of(pool_job, struct disk_job, job);
+    job->kind->work(job);
+}
+
+static void finish(struct task *task);
+
+static int start(struct disk_job *job, ph_loop *loop)
+{
+    int err = job_submit(loop, &job->job, job->kind->name, work, finish);
+    if (!err && job->lane != NO_LANE)
+        list_append(&job->files->running_jobs, &job->node);
+    job->submitted_at = job->job.queued_at;
+    return err;
+}
+
+static void stop_waiting(struct disk_job *job)
+{
+    list_remove(&job->node);
+    job->waits_for_lane = false;
+    job->files->waiting_job_count--;
+}
+
+/* Gives the job's place to the next that can use it. The pool has a thread, so that cannot fail. */
+static void leave_lane(struct disk_job *job)
+{
+    if (job->lane == NO_LANE)
+        return;
+    list_remove(&job->node);
+    uint64_t full_lane = NO_LANE;
+    list_each (node, &job->files->waiting_jobs) {
+        struct disk_job *next = job_at(node);
+        if (next->lane != full_lane && !obstacle(job->files, next->lane)) {
+            stop_waiting(next);
+            start(next, job->job.loop);
+            return;
+        }
+        full_lane = next->lane;
+    }
+}
+
+static void finish(struct task *task)
+{
+    struct disk_job *job = container_of(task, struct disk_job, job.done);
+    struct files *files = job->files;
+    leave_lane(job);
+    job->kind->done(job);
+    ref_drop(&files->ref);
+}
+
+int disk_job_submit(struct files *files, struct disk_job *job, const struct disk_job_kind *kind,
+                    uint64_t lane)
+{
+    if (!files->loop)
+        return -EAGAIN;
+    job->kind = kind;
+    job->files = files;
+    job->lane = lane;
+    job->waits_for_lane = lane != NO_LANE && obstacle(files, lane);
+    int err = 0;
+    if (job->waits_for_lane) {
+        list_append(&files->waiting_jobs, &job->node);
+        files->waiting_job_count++;
+    } else {
+        err = start(job, files->loop);
+    }
+    if (!err)
+        ref_hold(&files->ref);
+    return err;
+}
+
+bool disk_job_cancel(struct disk_job *job)
+{
+    if (job->waits_for_lane)
+        stop_waiting(job);
+    else if (job_cancel(job->job.loop, &job->job))
+        leave_lane(job);
+    else
+        return false;
+    ref_drop(&job->files->ref);
+    return true;
+}

@@ -1,0 +1,38 @@
+/* Pool jobs, kept in lanes so that a mount that hangs cannot take every thread. A lane stands for
+ * one mount and may use half the threads; all lanes together leave a quarter for local disks. */
+#pragma once
+
+#include "files/state.h"
+
+enum { NO_LANE = 0 }; /* for work that is known to stay on a local disk */
+
+struct disk_job;
+
+struct disk_job_kind {
+    const char *name;
+    void (*work)(struct disk_job *job); /* on the pool */
+    void (*done)(struct disk_job *job); /* in poll; may free or resubmit the job */
+};
+
+struct disk_job {
+    struct job job;
+    struct list node;
+    const struct disk_job_kind *kind;
+    struct files *files;
+    uint64_t lane, submitted_at;
+    bool waits_for_lane;
+};
+
+/* Whether new work is welcome: 0, -EBUSY if the queue is full, or -ETIMEDOUT if the lane hangs. */
+int disk_job_admit(const struct files *files, uint64_t lane);
+/* Returns 0 or -EAGAIN. */
+int disk_job_submit(struct files *files, struct disk_job *job, const struct disk_job_kind *kind,
+                    uint64_t lane);
+/* Returns true if the job had not started: then neither of its callbacks runs. */
+bool disk_job_cancel(struct disk_job *job);
+
+/* For `done`. */
+static inline uint64_t disk_job_run_time(const struct disk_job *job)
+{
+    return job->job.finished_at - job->job.started_at;
+}

@@ -1,0 +1,273 @@
+#include "files/entry.h"
+
+#include "files/disk_job.h"
+#include "files/path.h"
+#include "http/syntax.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+/* Writes through a shared mapping need not change a stamp, so no content is kept for ever. */
+#define REREAD_TIME (30 * NS_PER_S)
+
+enum {
+    OWN_FIELDS_MAX = 192, /* besides the media type */
+    /* Reproducible builds date every file at the epoch, give or take a second or a time zone. */
+    PLACEHOLDER_DATE_MAX = 24 * 3600,
+    ALLOCATOR_OVERHEAD = 48,
+};
+
+static bool is_recently_read(const struct entry *entry, uint64_t now)
+{
+    return now < entry->read_at + REREAD_TIME;
+}
+
+void finding_init(struct finding *finding, const struct site *site, struct span path,
+                  struct entry *previous, uint64_t now)
+{
+    *finding = (struct finding){.site = site, .lookup = {.root_name = site->root, .path = path}};
+    if (!previous || !is_recently_read(previous, now))
+        return;
+    finding->previous = previous;
+    for (unsigned i = 0; i < previous->variant_count; i++)
+        finding->lookup.known[previous->variants[i].coding] = previous->variants[i].stamp;
+}
+
+static void free_entry(struct ref *ref)
+{
+    struct entry *entry = container_of(ref, struct entry, ref);
+    for (unsigned i = 0; i < entry->variant_count; i++) {
+        ref_drop(entry->variants[i].content.owner);
+        descriptor_drop(entry->variants[i].descriptor);
+    }
+    if (entry->folder)
+        ref_drop(&entry->folder->ref);
+    free(entry);
+}
+
+static bool take_file(struct files *files, struct finding *finding, struct variant *variant)
+{
+    struct found_file *file = &finding->lookup.files[variant->coding];
+    variant->stamp = file->stamp;
+    variant->medium = file->medium;
+    variant->tag = file->tag;
+    variant->content.length = (size_t)file->stamp.size;
+    if (file->content) {
+        variant->content.data = file->content->bytes;
+        variant->content.owner = &file->content->ref;
+        file->content = NULL;
+    }
+    uint64_t lane = file->medium == MEDIUM_REMOTE ? finding->lane : NO_LANE;
+    if (variant_is_large(variant))
+        variant->descriptor = descriptor_new_slow(files, file->fd, lane);
+    else if (file->fd >= 0 && finding->lookup.follows_folder && descriptors_to_spare(files))
+        variant->descriptor = descriptor_new(files, file->fd);
+    if (variant->descriptor)
+        file->fd = -1;
+    return variant->descriptor || !variant_is_large(variant);
+}
+
+static bool add_variant(struct files *files, struct finding *finding, struct entry *entry,
+                        enum coding coding)
+{
+    struct variant *variant = &entry->variants[entry->variant_count++];
+    *variant = (struct variant){.coding = coding};
+    if (finding->lookup.files[coding].unchanged) {
+        *variant = *entry_variant(finding->previous, coding);
+        ref_hold(variant->content.owner);
+        descriptor_hold(variant->descriptor);
+        entry->read_at = finding->previous->read_at;
+        entry->renewals = finding->previous->renewals + 1;
+    } else if (!take_file(files, finding, variant)) {
+        return false;
+    }
+    if (variant->content.data && !variant->content.in_file)
+        entry->bytes += variant->content.length + ALLOCATOR_OVERHEAD;
+    return true;
+}
+
+/* Some compressors copy the source's time only to the second. */
+static bool is_older(struct timespec sibling, struct timespec source)
+{
+    if (sibling.tv_sec != source.tv_sec)
+        return sibling.tv_sec < source.tv_sec;
+    return sibling.tv_nsec != 0 && sibling.tv_nsec < source.tv_nsec;
+}
+
+static char *put_line(char *out, struct span name, struct span value)
+{
+    return put_span(put_span(put_span(out, name), value), SPAN("\r\n"));
+}
+
+static char *put_etag(char *out, const struct variant *variant)
+{
+    *out++ = '"';
+    for (int shift = 60; shift >= 0; shift -= 4)
+        *out++ = "0123456789abcdef"[variant->tag >> shift & 15];
+    return put_span(put_span(out, coding_names[variant->coding].suffix), SPAN("\""));
+}
+
+static char *put_last_modified(char *out, struct variant *variant, time_t now)
+{
+    time_t modified = variant->stamp.modified.tv_sec;
+    if (modified > now) /* RFC 9110 section 8.8.2.1 */
+        modified = now;
+    variant->validators.modified = modified > PLACEHOLDER_DATE_MAX ? modified : 0;
+    if (variant->validators.modified == 0)
+        return out;
+    return put_span(put_http_date(put_span(out, SPAN("Last-Modified: ")), modified), SPAN("\r\n"));
+}
+
+static char *put_fields(char *out, struct variant *variant, bool varies,
+                        const struct site_fields *site_fields, time_t now)
+{
+    const char *start = variant->fields = out;
+    if (site_fields->content_type.length > 0)
+        out = put_line(out, SPAN("Content-Type: "), site_fields->content_type);
+    variant->type_end = (uint16_t)(out - start);
+    if (variant->coding != CODING_IDENTITY)
+        out = put_line(out, SPAN("Content-Encoding: "), coding_names[variant->coding].token);
+    out = put_last_modified(put_span(out, SPAN("Accept-Ranges: bytes\r\n")), variant, now);
+    variant->etag_start = (uint16_t)(out - start);
+    char *etag = put_span(out, SPAN("ETag: "));
+    out = put_etag(etag, variant);
+    variant->validators.etag = span_between(etag, out);
+    out = put_span(out, varies ? SPAN("\r\nVary: Accept-Encoding\r\n") : SPAN("\r\n"));
+    variant->plain_end = (uint16_t)((size_t)(out - start) + site_fields->plain_length);
+    out = put_span(out, buffer_span(&site_fields->lines));
+    variant->secure_end = (uint16_t)(out - start);
+    return out;
+}
+
+/* Returns false if the fields depend on the time, and so cannot be kept. */
+static bool render_variants(struct entry *entry, char *out, const struct site_fields *site_fields)
+{
+    for (unsigned i = 1; i < entry->variant_count; i++)
+        if (!is_older(entry->variants[i].stamp.modified, entry->variants[0].stamp.modified))
+            entry->offered |= 1U << entry->variants[i].coding;
+    time_t now = time(NULL);
+    bool lasting = true;
+    for (unsigned i = 0; i < entry->variant_count; i++) {
+        out = put_fields(out, &entry->variants[i], entry->variant_count > 1, site_fields, now);
+        lasting &= entry->variants[i].stamp.modified.tv_sec <= now;
+    }
+    return lasting;
+}
+
+static int assemble(struct files *files, struct finding *finding, enum entry_status status,
+                    const struct site_fields *site_fields, struct entry **made)
+{
+    const struct lookup *lookup = &finding->lookup;
+    size_t count = 0;
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++)
+        count += lookup->files[coding].error == 0;
+    size_t fields = OWN_FIELDS_MAX + site_fields->content_type.length + site_fields->lines.length;
+    size_t size =
+        sizeof(struct entry) + count * (sizeof(struct variant) + fields) + lookup->path.length;
+    struct entry *entry = malloc(size);
+    if (!entry)
+        return -ENOMEM;
+    char *path = (char *)&entry->variants[count];
+    char *path_end = put_span(path, lookup->path);
+    *entry = (struct entry){
+        .node = {.scope = finding->site, .name = span_between(path, path_end)},
+        .fresh_until = finding->fresh_until,
+        .status = status,
+        .as_sent = !memchr(path, '%', lookup->path.length) && !path_is_hidden(lookup->path),
+        .ref = {1, free_entry},
+        .bytes = size + ALLOCATOR_OVERHEAD,
+        .folder_stamp = lookup->folder.stamp,
+        .lane = finding->crossed ? finding->lane : NO_LANE,
+        .read_at = files->meter->now,
+    };
+    list_init(&entry->used);
+    list_init(&entry->holding);
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++) {
+        if (lookup->files[coding].error == 0 && !add_variant(files, finding, entry, coding)) {
+            ref_drop(&entry->ref);
+            return -ENOMEM;
+        }
+    }
+    if (render_variants(entry, path_end, site_fields) && lookup->follows_folder &&
+        finding->folder) {
+        entry->folder = finding->folder;
+        ref_hold(&entry->folder->ref);
+    }
+    *made = entry;
+    return 0;
+}
+
+static int status_of(const struct lookup *lookup)
+{
+    switch (lookup_error(lookup)) {
+    case 0:
+        return ENTRY_FILE;
+    case -EISDIR: /* an index that is a folder is none */
+        return path_folder(lookup->path).length < lookup->path.length ? ENTRY_FOLDER
+                                                                      : ENTRY_MISSING;
+    case -EACCES:
+        return ENTRY_DENIED;
+    case -ENOENT:
+        return ENTRY_MISSING;
+    default:
+        return lookup_error(lookup);
+    }
+}
+
+int entry_make(struct files *files, struct finding *finding, struct entry **entry)
+{
+    struct span path = finding->lookup.path;
+    struct site_fields site_fields = {0};
+    int status = status_of(&finding->lookup);
+    int err = status < 0 ? status : 0;
+    if (status == ENTRY_FILE) {
+        site_fields.content_type = site_media_type(finding->site, path);
+        err = site_fields_render(finding->site, path, true, &site_fields);
+    }
+    if (!err)
+        err = assemble(files, finding, (enum entry_status)status, &site_fields, entry);
+    buffer_free(&site_fields.lines);
+    lookup_release(&finding->lookup);
+    return err;
+}
+
+/* For a small file that holds no descriptor. It keeps this one if there are some to spare. */
+static bool reopen_unchanged(struct files *files, struct entry *entry, struct variant *variant,
+                             uint64_t now)
+{
+    char name[NAME_MAX + sizeof ".zst"];
+    struct span suffix = coding_names[variant->coding].suffix;
+    *put_span(put_span(name, path_name(entry->node.name)), suffix) = '\0';
+    if (!folder_open(files, entry->folder, now))
+        return false;
+    int fd =
+        disk_open(entry->folder->descriptor->fd, name, DISK_CACHED | DISK_ONE_MOUNT | DISK_NO_LINK);
+    struct stamp stamp;
+    bool unchanged = fd >= 0 && stamp_take(fd, &stamp) == 0 && stamp_holds(&variant->stamp, &stamp);
+    if (unchanged && descriptors_to_spare(files))
+        variant->descriptor = descriptor_new(files, fd);
+    if (!variant->descriptor)
+        disk_close(fd);
+    return unchanged;
+}
+
+bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
+{
+    struct folder *folder = entry->folder;
+    if (!folder || !is_recently_read(entry, now) || !folder_check(files, folder, now) ||
+        !stamp_holds(&entry->folder_stamp, &folder->stamp))
+        return false;
+    uint64_t fresh_until = folder->fresh_until;
+    for (unsigned i = 0; i < entry->variant_count; i++) {
+        struct variant *variant = &entry->variants[i];
+        struct stamp stamp;
+        if (variant->descriptor ? stamp_take(variant->descriptor->fd, &stamp) != 0 ||
+                                      !stamp_holds(&variant->stamp, &stamp)
+                                : !reopen_unchanged(files, entry, variant, now))
+            return false;
+    }
+    entry->fresh_until = fresh_until;
+    entry->renewals++;
+    return true;
+}

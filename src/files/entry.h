@@ -1,0 +1,74 @@
+/* What one clean path of a site leads to, with its responses' fields already rendered. */
+#pragma once
+
+#include "files/conditions.h"
+#include "files/folder.h"
+
+/* The file itself, or one of its precompressed siblings. */
+struct variant {
+    struct piece content; /* with no data if the file is streamed; its length is the size */
+    /* Content-Type, Content-Encoding, Accept-Ranges, Last-Modified, ETag, Vary, and the site's. */
+    const char *fields;
+    uint16_t type_end, etag_start, plain_end, secure_end;
+    enum coding coding;
+    struct validators validators;
+    struct descriptor *descriptor; /* optional unless the file is large */
+    struct stamp stamp;
+    enum medium medium;
+    uint64_t tag;
+};
+
+enum entry_status { ENTRY_FILE = 200, ENTRY_FOLDER = 301, ENTRY_DENIED = 403, ENTRY_MISSING = 404 };
+
+struct entry {
+    struct table_node node; /* its site and path */
+    uint64_t fresh_until;
+    enum entry_status status;
+    bool as_sent;     /* a request may name it by this very text, so needs no cleaning */
+    unsigned offered; /* 1 << coding for each sibling that is not older than the file */
+
+    struct ref ref;
+    struct list used, holding; /* in the cache's lists */
+    size_t bytes;
+    struct folder *folder; /* if the entry follows it, as it was at folder_stamp */
+    struct stamp folder_stamp;
+    uint64_t lane;    /* of the mount that it took a crossing to reach, or NO_LANE */
+    uint64_t read_at; /* of its oldest content */
+    unsigned renewals;
+
+    unsigned variant_count;
+    struct variant variants[]; /* identity first */
+};
+
+/* What an entry is made from. */
+struct finding {
+    const struct site *site;
+    struct lookup lookup;
+    struct entry *previous; /* whose versions the lookup knows, or NULL */
+    struct folder *folder;  /* the lookup's, or NULL */
+    uint64_t lane;          /* that it ran in */
+    bool crossed;
+    uint64_t fresh_until;
+};
+
+/* Prepares the lookup. It takes no reference to `previous`, and does not copy `path`. */
+void finding_init(struct finding *finding, const struct site *site, struct span path,
+                  struct entry *previous, uint64_t now);
+/* Takes what the lookup found, and returns 0 and one reference, or -errno. */
+int entry_make(struct files *files, struct finding *finding, struct entry **entry);
+
+/* Checks an expired entry against the disk, without waiting for it. False if it needs a lookup. */
+bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now);
+
+static inline bool variant_is_large(const struct variant *variant)
+{
+    return variant->content.length > SMALL_FILE_MAX;
+}
+
+static inline const struct variant *entry_variant(const struct entry *entry, enum coding coding)
+{
+    for (unsigned i = 0; i < entry->variant_count; i++)
+        if (entry->variants[i].coding == coding)
+            return &entry->variants[i];
+    return NULL;
+}

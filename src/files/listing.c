@@ -1,0 +1,88 @@
+#include "files/listing.h"
+
+#include "base/buffer.h"
+#include "files/disk.h"
+#include "files/table.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+/* Returns 0 for a name that is not ASCII, as a file system may know other spellings of it. */
+static uint32_t hash_name(uint64_t seed, struct span name, struct span suffix)
+{
+    char lower[NAME_MAX];
+    size_t length = name.length + suffix.length;
+    if (length > sizeof lower)
+        return 0;
+    put_span(put_span(lower, name), suffix);
+    for (size_t i = 0; i < length; i++) {
+        if ((unsigned char)lower[i] > 0x7f)
+            return 0;
+        lower[i] = ascii_lower(lower[i]);
+    }
+    return (uint32_t)XXH3_64bits_withSeed(lower, length, seed) | 1U << 31;
+}
+
+static size_t slot_of(const struct listing *listing, uint32_t hash)
+{
+    size_t slot = hash & listing->mask;
+    while (listing->slots[slot] != 0 && listing->slots[slot] != hash)
+        slot = (slot + 1) & listing->mask;
+    return slot;
+}
+
+static bool read_hashes(DIR *folder, uint64_t seed, size_t max_bytes, struct buffer *hashes)
+{
+    while (hashes->length <= max_bytes) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry)
+            return errno == 0;
+        uint32_t hash = hash_name(seed, span_of(entry->d_name), SPAN(""));
+        if (!buffer_append(hashes, (struct span){(const char *)&hash, sizeof hash}))
+            break;
+    }
+    return false;
+}
+
+static struct listing *build(uint64_t seed, struct span hashes)
+{
+    size_t slots = 2;
+    while (slots < 2 * hashes.length / sizeof(uint32_t))
+        slots *= 2;
+    struct listing *listing = calloc(1, sizeof *listing + slots * sizeof(uint32_t));
+    if (!listing)
+        return NULL;
+    listing->seed = seed;
+    listing->mask = slots - 1;
+    for (uint32_t hash = 0; hashes.length > 0; hashes = span_skip(hashes, sizeof hash)) {
+        memcpy(&hash, hashes.data, sizeof hash);
+        listing->slots[slot_of(listing, hash)] = hash;
+    }
+    return listing;
+}
+
+struct listing *listing_read(int folder_fd, size_t max_bytes)
+{
+    int fd = disk_open(folder_fd, ".", 0);
+    DIR *folder = fd >= 0 ? fdopendir(fd) : NULL;
+    if (!folder) {
+        disk_close(fd);
+        return NULL;
+    }
+    uint64_t seed = random_seed();
+    struct buffer hashes = {0};
+    bool complete = read_hashes(folder, seed, max_bytes / 4, &hashes); /* slots: up to 4 a name */
+    closedir(folder);
+    struct listing *listing = complete ? build(seed, buffer_span(&hashes)) : NULL;
+    buffer_free(&hashes);
+    return listing;
+}
+
+bool listing_lacks(const struct listing *listing, struct span name, struct span suffix)
+{
+    uint32_t hash = hash_name(listing->seed, name, suffix);
+    return hash != 0 && listing->slots[slot_of(listing, hash)] == 0;
+}

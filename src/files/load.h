@@ -1,0 +1,36 @@
+/* Gets the entry for a path by the cheapest means: from the cache, from what the kernel has
+ * cached, or from the pool. A load on the pool is a promise that all its requests wait on. */
+#pragma once
+
+#include "files/disk_job.h"
+#include "files/entry.h"
+
+#include <phased/promise.h>
+
+struct load {
+    struct table_node node; /* its site and path */
+    struct list by_age;     /* linked while requests can join it */
+    struct ref ref;
+    ph_promise *promise; /* fulfilled with the entry, which lives as long as the load */
+    struct entry *entry;
+    struct sites *sites;
+    uint64_t began_at, disk_time;
+
+    struct disk_job job;
+    struct finding finding;
+    struct descriptor *within; /* the path's folder, if it is known to be local */
+    bool from_root, retried;
+    char path[];
+};
+
+/* With neither member, the path is known to be missing. */
+struct load_result {
+    struct entry *entry; /* with a reference for the caller */
+    struct load *load;   /* to wait on; borrowed */
+};
+
+/* For a request made at `asked_at`. Returns 0 or -errno: -EBUSY for a full queue. */
+int load_path(struct files *files, const struct site *site, struct span path, uint64_t asked_at,
+              struct load_result *result);
+/* Rejects the loads that began before `cutoff` with -ETIMEDOUT. */
+void loads_give_up(struct files *files, uint64_t cutoff);

@@ -1,0 +1,293 @@
+#include "files/lookup.h"
+
+#include "base/clock.h"
+#include "base/list.h"
+#include "files/path.h"
+#include "files/table.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+
+enum { READ_ATTEMPTS = 3, TICK_WAIT_MS = 20 };
+
+struct search {
+    struct lookup *lookup;
+    int root_fd, folder_fd;
+    unsigned flags; /* DISK_CACHED and DISK_ONE_MOUNT */
+    char path[PATH_MAX];
+};
+
+static void free_content(struct ref *ref)
+{
+    free(container_of(ref, struct content, ref));
+}
+
+struct content *content_new(size_t size)
+{
+    struct content *content = malloc(sizeof *content + size);
+    if (content)
+        content->ref = (struct ref){1, free_content};
+    return content;
+}
+
+static void release_file(struct found_file *file, int error)
+{
+    disk_close(file->fd);
+    free(file->content);
+    *file = (struct found_file){.error = error, .fd = -1};
+}
+
+void lookup_release(struct lookup *lookup)
+{
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++)
+        release_file(&lookup->files[coding], lookup->files[coding].error);
+}
+
+static void begin(struct lookup *lookup)
+{
+    lookup->follows_folder = true;
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++)
+        lookup->files[coding] = (struct found_file){.error = -ENOENT, .fd = -1};
+}
+
+/* Opens search->path. ENOSYS is from a kernel or sandbox without openat2. */
+static int open_from_root(const struct search *search, unsigned flags)
+{
+    if (search->root_fd < 0)
+        return -EAGAIN;
+    int fd = disk_open(search->root_fd, search->path, search->flags | flags);
+    if (fd != -EXDEV && fd != -ENOSYS)
+        return fd;
+    if (search->flags & DISK_ONE_MOUNT)
+        return -EXDEV;
+    return disk_open_through_links(search->lookup->root_name, search->path, flags);
+}
+
+/* Opens the last name of search->path, which is in the folder. */
+static int open_name(const struct search *search, unsigned flags)
+{
+    const char *name = search->path + search->lookup->folder_length - 1;
+    int fd = disk_open(search->folder_fd, name, search->flags | flags | DISK_NO_LINK);
+    if (fd >= 0 || fd == -ENOENT || fd == -ENAMETOOLONG)
+        return fd;
+    search->lookup->follows_folder = false;
+    bool may_be_link = fd == -ELOOP || fd == -ENOTDIR || fd == -ENOSYS;
+    return may_be_link ? open_from_root(search, flags) : fd;
+}
+
+static void set_path(struct search *search, struct span folder, struct span name,
+                     struct span suffix)
+{
+    *put_span(put_span(put_span(search->path, span_skip(folder, 1)), name), suffix) = '\0';
+}
+
+static int plain_error(int err)
+{
+    bool nothing_to_serve =
+        err == -ENOTDIR || err == -ELOOP || err == -ENAMETOOLONG || err == -ENXIO || err == -ENODEV;
+    return nothing_to_serve ? -ENOENT : err == -EPERM ? -EACCES : err;
+}
+
+static int read_small(struct found_file *file, bool cached)
+{
+    size_t size = (size_t)file->stamp.size;
+    free(file->content);
+    file->content = content_new(size);
+    if (!file->content)
+        return -ENOMEM;
+    char *bytes = file->content->bytes;
+    ssize_t count = (ssize_t)size;
+    if (!cached)
+        count = disk_read(file->fd, bytes, size, 0);
+    else if (!disk_read_cached(file->fd, file->medium, bytes, size, 0))
+        count = -EAGAIN;
+    if (count < 0)
+        return (int)count;
+    file->stamp.size = (uint64_t)count;
+    file->tag = XXH3_64bits(bytes, (size_t)count);
+    return 0;
+}
+
+/* Two versions written within one tick of the clock can share a stamp, and must not share a tag. */
+static int tag_large(struct found_file *file, bool cached)
+{
+    bool ambiguous = !file->stamp.settled && stamp_in_current_tick(&file->stamp);
+    if (ambiguous && cached)
+        return -EAGAIN;
+    for (int waited = 0; ambiguous && waited < TICK_WAIT_MS; waited++) {
+        nanosleep(&(struct timespec){.tv_nsec = (long)NS_PER_MS}, NULL);
+        ambiguous = stamp_in_current_tick(&file->stamp);
+    }
+    const struct stamp *stamp = &file->stamp;
+    const uint64_t facts[] = {stamp->inode, stamp->size, timespec_ns(stamp->modified),
+                              timespec_ns(stamp->changed), ambiguous ? clock_now() : 0};
+    file->tag = XXH3_64bits(facts, sizeof facts);
+    return 0;
+}
+
+/* A file that never holds still is served as it was last read, and not trusted afterwards. */
+static int read_steadily(struct found_file *file, bool cached)
+{
+    for (int attempt = 1;; attempt++) {
+        bool small = file->stamp.size <= SMALL_FILE_MAX;
+        struct stamp after;
+        int err = small ? read_small(file, cached) : tag_large(file, cached);
+        if (err || (err = stamp_take(file->fd, &after)) || stamp_equals(&file->stamp, &after))
+            return err;
+        if (cached)
+            return -EAGAIN;
+        file->stamp.settled = false;
+        if (attempt == READ_ATTEMPTS)
+            return 0;
+        file->stamp = after;
+        free(file->content);
+        file->content = NULL;
+    }
+}
+
+static int examine(const struct search *search, enum coding coding)
+{
+    struct lookup *lookup = search->lookup;
+    struct found_file *file = &lookup->files[coding];
+    int err = stamp_take(file->fd, &file->stamp);
+    if (err)
+        return err;
+    if (!S_ISREG(file->stamp.mode))
+        return S_ISDIR(file->stamp.mode) ? -EISDIR : -ENOENT;
+    bool beside = file->stamp.device == lookup->folder.stamp.device;
+    file->medium = beside ? lookup->folder.medium : disk_medium(file->fd);
+    lookup->follows_folder &= file->medium != MEDIUM_REMOTE;
+    file->unchanged = stamp_holds(&lookup->known[coding], &file->stamp);
+    if (!file->unchanged)
+        err = read_steadily(file, search->flags & DISK_CACHED);
+    if (file->unchanged || (file->content && file->medium == MEDIUM_REMOTE)) {
+        disk_close(file->fd);
+        file->fd = -1;
+    }
+    return err;
+}
+
+static int find_file(struct search *search, enum coding coding)
+{
+    struct lookup *lookup = search->lookup;
+    struct found_file *file = &lookup->files[coding];
+    set_path(search, path_folder(lookup->path), path_name(lookup->path),
+             coding_names[coding].suffix);
+    file->fd = open_name(search, 0);
+    file->error = file->fd < 0 ? plain_error(file->fd) : examine(search, coding);
+    if (file->error == -EACCES) { /* a folder needs no right to read it */
+        file->fd = open_name(search, DISK_FOLDER);
+        file->error = file->fd < 0 ? -EACCES : -EISDIR;
+    }
+    if (file->error)
+        release_file(file, file->error);
+    return file->error;
+}
+
+static void find_files(struct search *search, unsigned absent)
+{
+    struct lookup *lookup = search->lookup;
+    if (find_file(search, CODING_IDENTITY))
+        return;
+    for (enum coding coding = CODING_IDENTITY + 1; coding < CODING_COUNT; coding++) {
+        int err = absent & 1U << coding ? 0 : find_file(search, coding);
+        if (err && err != -ENOENT && err != -EISDIR && err != -EACCES) {
+            lookup->files[CODING_IDENTITY].error = err;
+            lookup_release(lookup);
+            return;
+        }
+    }
+}
+
+bool lookup_within(struct lookup *lookup, int root_fd, int folder_fd, bool cached)
+{
+    struct search search; /* no initialiser, which would clear the whole path */
+    search.lookup = lookup;
+    search.root_fd = root_fd;
+    search.folder_fd = folder_fd;
+    search.flags = DISK_ONE_MOUNT | (cached ? DISK_CACHED : 0);
+    begin(lookup);
+    lookup->folder_length = path_folder(lookup->path).length;
+    find_files(&search, lookup->absent);
+    return lookup_error(lookup) == 0 || lookup_error(lookup) == -EISDIR;
+}
+
+/* Takes over `fd`, which may be an error, as the folder at the first `length` bytes of the path. */
+static int enter_folder(struct search *search, int fd, size_t length)
+{
+    struct lookup *lookup = search->lookup;
+    struct stamp stamp;
+    int err = fd < 0 ? fd : stamp_take(fd, &stamp);
+    if (err) {
+        disk_close(fd);
+        return plain_error(err);
+    }
+    bool beside = lookup->folder.exists && stamp.device == lookup->folder.stamp.device;
+    enum medium medium = beside ? lookup->folder.medium : disk_medium(fd);
+    lookup->folder = (struct found_folder){true, medium, stamp};
+    lookup->folder_length = length;
+    lookup->follows_folder = true;
+    if (search->folder_fd != search->root_fd)
+        disk_close(search->folder_fd);
+    search->folder_fd = fd;
+    return 0;
+}
+
+/* Goes as deep as it can. Where it stops says which folder to watch, or which mount is next. */
+static int descend(struct search *search)
+{
+    struct lookup *lookup = search->lookup;
+    struct span folder = path_folder(lookup->path);
+    if (folder.length == 1)
+        return 0;
+    set_path(search, folder, SPAN(""), SPAN(""));
+    enter_folder(search, open_from_root(search, DISK_FOLDER), folder.length);
+    int err = 0;
+    while (!err && lookup->folder_length < folder.length) {
+        struct span reached = {folder.data, lookup->folder_length};
+        struct span rest = span_skip(folder, reached.length);
+        struct span name = span_cut(&rest, '/');
+        set_path(search, reached, name, SPAN(""));
+        err =
+            enter_folder(search, open_name(search, DISK_FOLDER), reached.length + name.length + 1);
+    }
+    return err;
+}
+
+/* A deploy that swaps a link and deletes the old tree can do so in the middle of a search. */
+static bool is_surely_missing(const struct search *search)
+{
+    const struct lookup *lookup = search->lookup;
+    struct stamp now;
+    return lookup->follows_folder && lookup->folder.exists &&
+           stamp_take(search->folder_fd, &now) == 0 && stamp_holds(&lookup->folder.stamp, &now);
+}
+
+/* Returns false if it found nothing and that is worth a second look. */
+static bool search_from_root(struct lookup *lookup, bool may_cross)
+{
+    int root_fd = disk_open_root(lookup->root_name, false);
+    struct search search = {lookup, root_fd, root_fd, may_cross ? 0 : DISK_ONE_MOUNT, ""};
+    begin(lookup);
+    lookup->folder.exists = false;
+    lookup->folder_length = 1;
+    int err = enter_folder(&search, root_fd, 1);
+    lookup->root = lookup->folder;
+    if (err || (err = descend(&search)))
+        lookup->files[CODING_IDENTITY].error = err;
+    else
+        find_files(&search, 0);
+    bool sure = lookup_error(lookup) != -ENOENT || is_surely_missing(&search);
+    if (search.folder_fd != root_fd)
+        disk_close(search.folder_fd);
+    if (lookup->root.exists)
+        disk_close(root_fd);
+    return sure;
+}
+
+void lookup_from_root(struct lookup *lookup, bool may_cross)
+{
+    if (!search_from_root(lookup, may_cross))
+        search_from_root(lookup, may_cross);
+}

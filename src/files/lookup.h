@@ -1,0 +1,63 @@
+/* Finds a clean path on disk, with its siblings, and reads what is small. Any thread. */
+#pragma once
+
+#include "base/ref.h"
+#include "files/codings.h"
+#include "files/disk.h"
+
+/* Files up to this size are read whole, and take their ETag from their content. */
+enum { SMALL_FILE_MAX = 256 * 1024 };
+
+struct content {
+    struct ref ref;
+    char bytes[];
+};
+
+/* With one reference. NULL without memory. */
+struct content *content_new(size_t size);
+
+struct found_file {
+    int error; /* -EISDIR for a folder; -ENOENT also for a special file or a link that escapes */
+    int fd;    /* -1 if unchanged, or small and remote */
+    struct stamp stamp;
+    enum medium medium;
+    bool unchanged;          /* it has the known stamp, so nothing was read */
+    struct content *content; /* of a small file */
+    uint64_t tag;
+};
+
+struct found_folder {
+    bool exists;
+    enum medium medium;
+    struct stamp stamp;
+};
+
+struct lookup {
+    const char *root_name;
+    struct span path;
+    struct stamp known[CODING_COUNT]; /* of the versions that the caller has; or zeros */
+    unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
+
+    struct found_folder root;
+    /* The path's folder, or else the deepest one above it that was reached. */
+    struct found_folder folder;
+    size_t folder_length;
+    /* While that folder's stamp holds, each name leads to the same file, or still to none. */
+    bool follows_folder;
+    struct found_file files[CODING_COUNT];
+};
+
+static inline int lookup_error(const struct lookup *lookup)
+{
+    return lookup->files[CODING_IDENTITY].error;
+}
+
+/* The quick way, given the path's folder as a local `folder_fd` and in lookup->folder. `root_fd`,
+ * for links, may be -1. Returns false, with nothing to release, unless it found a file or folder:
+ * the descriptors may belong to a release that has just been replaced and deleted. */
+bool lookup_within(struct lookup *lookup, int root_fd, int folder_fd, bool cached);
+/* Starts from the root's name. Without `may_cross` it gives up with -EXDEV at a mount point or an
+ * absolute link, as those may lead to a server that does not answer. */
+void lookup_from_root(struct lookup *lookup, bool may_cross);
+/* Closes and frees what was found and not taken. */
+void lookup_release(struct lookup *lookup);
