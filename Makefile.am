@@ -46,3 +46,5 @@ include src/ctl/local.mk
 include tests/fuzz/local.mk
 include tests/local.mk
 include contrib/local.mk
+include contrib/prometheus/local.mk
+include contrib/grafana/local.mk

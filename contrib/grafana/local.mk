@@ -1,0 +1,2 @@
+grafanadir = $(pkgdatadir)/grafana
+dist_grafana_DATA = contrib/grafana/phased.json

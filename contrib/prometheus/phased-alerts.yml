@@ -1,0 +1,59 @@
+# These build on phased-rules.yml.
+groups:
+  - name: phased-alerts
+    rules:
+      - alert: PhasedDown
+        expr: up{job="phased"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      - alert: PhasedWorkerStuck
+        expr: phased_loop_blocked_seconds > 5
+        labels: {severity: critical}
+        annotations:
+          summary: "Worker {{ $labels.worker }} of {{ $labels.instance }} is stuck. phasectl stats names the callback."
+
+      - alert: PhasedServerErrors
+        expr: |
+          sum by (job, instance) (rate(phased_http_requests_total{code=~"5.."}[5m]))
+            / sum by (job, instance) (rate(phased_http_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} answers {{ $value | humanizePercentage }} of requests with a 5xx."
+
+      - alert: PhasedStalls
+        expr: sum by (job, instance, cause) (increase(phased_stall_seconds_total[5m])) > 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} lost over 1 s in 5 minutes to {{ $labels.cause }} stalls. See phasectl stalls --since 10m."
+
+      - alert: PhasedLoopLagHigh
+        expr: instance:phased_loop_lag_seconds:p99_5m > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The loop lag p99 of {{ $labels.instance }} is over 50 ms."
+
+      - alert: PhasedWorkerSaturated
+        expr: worker:phased_phase_seconds:rate5m > 0.9
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Worker {{ $labels.worker }} of {{ $labels.instance }} is {{ $value | humanizePercentage }} busy."
+
+      - alert: PhasedPoolSaturated
+        expr: instance:phased_pool_wait_seconds:p99_5m > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs on {{ $labels.instance }} wait over 100 ms for a pool thread: the disk is slow, or --pool-threads too low."
+
+      - alert: PhasedFileDescriptorsLow
+        expr: process_open_fds{job="phased"} / process_max_fds > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its file descriptors."

@@ -1,0 +1,153 @@
+# Run with: promtool test rules rules-test.yml
+# Each alert has an instance "a" that must fire it, and an instance "b" that must not.
+rule_files: [phased-rules.yml, phased-alerts.yml]
+group_eval_order: [phased, phased-alerts]
+
+tests:
+  - name: lag is merged by bucket, so one slow instance of two sets the fleet's p99
+    interval: 1m
+    input_series:
+      - {series: 'phased_loop_lag_seconds_bucket{job="phased", instance="a", worker="0", le="0.01"}', values: 0+0x20}
+      - {series: 'phased_loop_lag_seconds_bucket{job="phased", instance="a", worker="0", le="1.01"}', values: 0+60x20}
+      - {series: 'phased_loop_lag_seconds_bucket{job="phased", instance="a", worker="0", le="+Inf"}', values: 0+60x20}
+      - {series: 'phased_loop_lag_seconds_bucket{job="phased", instance="b", worker="0", le="0.01"}', values: 0+60x20}
+      - {series: 'phased_loop_lag_seconds_bucket{job="phased", instance="b", worker="0", le="1.01"}', values: 0+60x20}
+      - {series: 'phased_loop_lag_seconds_bucket{job="phased", instance="b", worker="0", le="+Inf"}', values: 0+60x20}
+    promql_expr_test:
+      - expr: round(1000 * job:phased_loop_lag_seconds:p99_5m)
+        eval_time: 10m
+        exp_samples: [{labels: '{job="phased"}', value: 990}]
+    alert_rule_test:
+      - {alertname: PhasedLoopLagHigh, eval_time: 5m}
+      - alertname: PhasedLoopLagHigh
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: The loop lag p99 of a is over 50 ms.}
+
+  - name: phases are merged across a restart, and one that never ran has no p99
+    interval: 1m
+    input_series:
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="a", phase="poll", le="1"}', values: 0+0x10}
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="a", phase="poll", le="2"}', values: 0+60x7 60+60x2}
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="a", phase="poll", le="+Inf"}', values: 0+60x7 60+60x2}
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="b", phase="poll", le="1"}', values: 0+180x10}
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="b", phase="poll", le="2"}', values: 0+180x10}
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="b", phase="poll", le="+Inf"}', values: 0+180x10}
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="b", phase="idle", le="1"}', values: 0+0x10}
+      - {series: 'phased_phase_duration_seconds_bucket{job="phased", instance="b", phase="idle", le="+Inf"}', values: 0+0x10}
+    promql_expr_test:
+      - expr: round(1000 * job_phase:phased_phase_duration_seconds:p99_5m)
+        eval_time: 10m
+        exp_samples: [{labels: '{job="phased", phase="poll"}', value: 1960}]
+
+  - name: request durations are merged by bucket
+    interval: 1m
+    input_series:
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="a", le="1"}', values: 0+0x10}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="a", le="2"}', values: 0+60x10}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="a", le="+Inf"}', values: 0+60x10}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="b", le="1"}', values: 0+540x10}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="b", le="2"}', values: 0+540x10}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="b", le="+Inf"}', values: 0+540x10}
+    promql_expr_test:
+      - expr: round(1000 * job:phased_http_request_duration_seconds:p99_5m)
+        eval_time: 10m
+        exp_samples: [{labels: '{job="phased"}', value: 1900}]
+
+  - name: a worker's phases add up to its load
+    interval: 1m
+    input_series:
+      - {series: 'phased_phase_seconds_total{job="phased", instance="a", worker="1", phase="poll"}', values: 0+30x20}
+      - {series: 'phased_phase_seconds_total{job="phased", instance="a", worker="1", phase="check"}', values: 0+27x20}
+      - {series: 'phased_phase_seconds_total{job="phased", instance="b", worker="0", phase="poll"}', values: 0+30x20}
+      - {series: 'phased_phase_seconds_total{job="phased", instance="b", worker="1", phase="poll"}', values: 0+48x20}
+    promql_expr_test:
+      - expr: round(100 * job_phase:phased_phase_seconds:avg_rate5m{phase="poll"})
+        eval_time: 10m
+        exp_samples: [{labels: '{job="phased", phase="poll"}', value: 60}]
+    alert_rule_test:
+      - alertname: PhasedWorkerSaturated
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, worker: "1", severity: warning}
+            exp_annotations: {summary: Worker 1 of a is 95% busy.}
+
+  - name: one missed scrape is not an outage
+    interval: 1m
+    input_series:
+      - {series: 'up{job="phased", instance="a"}', values: 1 0 0}
+      - {series: 'up{job="phased", instance="b"}', values: 1 1 0}
+    alert_rule_test:
+      - alertname: PhasedDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: critical}
+            exp_annotations: {summary: a does not answer.}
+
+  - name: a stuck worker is reported at once
+    interval: 1m
+    input_series:
+      - {series: 'phased_loop_blocked_seconds{job="phased", instance="a", worker="0"}', values: 0 12}
+      - {series: 'phased_loop_blocked_seconds{job="phased", instance="b", worker="0"}', values: 0 0.3}
+    alert_rule_test:
+      - alertname: PhasedWorkerStuck
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, worker: "0", severity: critical}
+            exp_annotations: {summary: Worker 0 of a is stuck. phasectl stats names the callback.}
+
+  - name: stalls are reported by cause, and then clear
+    interval: 1m
+    input_series:
+      - {series: 'phased_stall_seconds_total{job="phased", instance="a", worker="0", cause="cpu"}', values: 0+0x5 2+0x10}
+      - {series: 'phased_stall_seconds_total{job="phased", instance="b", worker="0", cause="cpu"}', values: 0+0x5 0.3+0x10}
+    alert_rule_test:
+      - alertname: PhasedStalls
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, cause: cpu, severity: warning}
+            exp_annotations: {summary: a lost over 1 s in 5 minutes to cpu stalls. See phasectl stalls --since 10m.}
+      - {alertname: PhasedStalls, eval_time: 15m}
+
+  - name: only the server's own errors count
+    interval: 1m
+    input_series:
+      - {series: 'phased_http_requests_total{job="phased", instance="a", code="200"}', values: 0+900x10}
+      - {series: 'phased_http_requests_total{job="phased", instance="a", code="503"}', values: 0+100x10}
+      - {series: 'phased_http_requests_total{job="phased", instance="b", code="404"}', values: 0+100x10}
+    alert_rule_test:
+      - alertname: PhasedServerErrors
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: critical}
+            exp_annotations: {summary: a answers 10% of requests with a 5xx.}
+
+  - name: an idle pool is not a saturated one
+    interval: 1m
+    input_series:
+      - {series: 'phased_pool_wait_seconds_bucket{job="phased", instance="a", le="0.1"}', values: 0+30x20}
+      - {series: 'phased_pool_wait_seconds_bucket{job="phased", instance="a", le="1"}', values: 0+60x20}
+      - {series: 'phased_pool_wait_seconds_bucket{job="phased", instance="a", le="+Inf"}', values: 0+60x20}
+      - {series: 'phased_pool_wait_seconds_bucket{job="phased", instance="b", le="1"}', values: 0+0x20}
+      - {series: 'phased_pool_wait_seconds_bucket{job="phased", instance="b", le="+Inf"}', values: 0+0x20}
+    alert_rule_test:
+      - alertname: PhasedPoolSaturated
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: "Jobs on a wait over 100 ms for a pool thread: the disk is slow, or --pool-threads too low."}
+
+  - name: descriptors run low
+    interval: 1m
+    input_series:
+      - {series: 'process_open_fds{job="phased", instance="a"}', values: 950+0x10}
+      - {series: 'process_max_fds{job="phased", instance="a"}', values: 1000+0x10}
+      - {series: 'process_open_fds{job="phased", instance="b"}', values: 950+0x10}
+      - {series: 'process_max_fds{job="phased", instance="b"}', values: 2000+0x10}
+    alert_rule_test:
+      - alertname: PhasedFileDescriptorsLow
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: a uses 95% of its file descriptors.}
