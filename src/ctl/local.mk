@@ -18,6 +18,8 @@ libctl_la_SOURCES += \
 	src/ctl/terminal.c src/ctl/terminal.h \
 	src/ctl/top.c \
 	src/ctl/watch.c src/ctl/watch.h
+check_PROGRAMS += tests/unit/test_period
+tests_unit_test_period_LDADD = libctl.la $(UNIT_LIBS)
 
 # Running scenarios.
 
