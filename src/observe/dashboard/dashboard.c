@@ -6,7 +6,27 @@
 #define SVG "image/svg+xml"
 
 /* Symbol, file and type. dashboard.mk lists the same files. */
-#define EACH_ASSET(X) X(page, "index.html", HTML)
+#define EACH_ASSET(X)                                                                              \
+    X(api_js, "api.js", SCRIPT)                                                                    \
+    X(banner_js, "banner.js", SCRIPT)                                                              \
+    X(chart_js, "chart.js", SCRIPT)                                                                \
+    X(dom_js, "dom.js", SCRIPT)                                                                    \
+    X(drawings_css, "drawings.css", CSS)                                                           \
+    X(figures_js, "figures.js", SCRIPT)                                                            \
+    X(format_js, "format.js", SCRIPT)                                                              \
+    X(history_js, "history.js", SCRIPT)                                                            \
+    X(icon_svg, "icon.svg", SVG)                                                                   \
+    X(layout_css, "layout.css", CSS)                                                               \
+    X(main_js, "main.js", SCRIPT)                                                                  \
+    X(phases_js, "phases.js", SCRIPT)                                                              \
+    X(plot_js, "plot.js", SCRIPT)                                                                  \
+    X(ring_js, "ring.js", SCRIPT)                                                                  \
+    X(scenario_js, "scenario.js", SCRIPT)                                                          \
+    X(stalls_js, "stalls.js", SCRIPT)                                                              \
+    X(stepper_js, "stepper.js", SCRIPT)                                                            \
+    X(theme_css, "theme.css", CSS)                                                                 \
+    X(timeline_js, "timeline.js", SCRIPT)                                                          \
+    X(trends_js, "trends.js", SCRIPT)
 
 #define EMBED(symbol, file, type)                                                                  \
     __asm__(".pushsection .rodata\n"                                                               \
@@ -15,6 +35,7 @@
             ".popsection");                                                                        \
     __attribute__((visibility("hidden"))) extern const char dashboard_##symbol[],                  \
         dashboard_##symbol##_end[];
+EMBED(page, "index.html", HTML)
 EACH_ASSET(EMBED)
 
 #define ROW(symbol, file, type)                                                                    \

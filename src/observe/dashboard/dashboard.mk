@@ -1,9 +1,35 @@
 dashboard_assets = \
-	src/observe/dashboard/index.html
+	src/observe/dashboard/api.js \
+	src/observe/dashboard/banner.js \
+	src/observe/dashboard/chart.js \
+	src/observe/dashboard/dom.js \
+	src/observe/dashboard/drawings.css \
+	src/observe/dashboard/figures.js \
+	src/observe/dashboard/format.js \
+	src/observe/dashboard/history.js \
+	src/observe/dashboard/icon.svg \
+	src/observe/dashboard/index.html \
+	src/observe/dashboard/layout.css \
+	src/observe/dashboard/main.js \
+	src/observe/dashboard/phases.js \
+	src/observe/dashboard/plot.js \
+	src/observe/dashboard/ring.js \
+	src/observe/dashboard/scenario.js \
+	src/observe/dashboard/stalls.js \
+	src/observe/dashboard/stepper.js \
+	src/observe/dashboard/theme.css \
+	src/observe/dashboard/timeline.js \
+	src/observe/dashboard/trends.js
 
-libcore_la_SOURCES += src/observe/dashboard/dashboard.c src/observe/dashboard/dashboard.h
 EXTRA_DIST += $(dashboard_assets)
 
+# A library of its own, for its flags: link-time optimisation loses track of top-level assembly.
+noinst_LTLIBRARIES += libdashboard.la
+libdashboard_la_SOURCES = src/observe/dashboard/dashboard.c src/observe/dashboard/dashboard.h
+libdashboard_la_CPPFLAGS = $(AM_CPPFLAGS) -DDASHBOARD_DIR='"$(srcdir)/src/observe/dashboard"'
+libcore_la_LIBADD += libdashboard.la
+
 # The assembler reads the assets, so the compiler's dependency files do not name them.
-src/observe/dashboard/dashboard.lo: $(dashboard_assets)
-AM_CPPFLAGS += -DDASHBOARD_DIR='"$(srcdir)/src/observe/dashboard"'
+$(libdashboard_la_OBJECTS): $(dashboard_assets)
+# Last, so that it also overrides a packager's -flto.
+$(libdashboard_la_OBJECTS): override CFLAGS += -fno-lto

@@ -1,0 +1,116 @@
+// A chart over time. Its legend reads out the second under the pointer, or under the arrow keys.
+import { html, indexAfterKey, setText, svg } from "./dom.js";
+import { clock, duration } from "./format.js";
+import { lines, roundUp, scales, stacked } from "./plot.js";
+
+const MARGIN = { left: 54, right: 6, top: 10, bottom: 20 };
+const TICK_SECONDS = [10, 15, 30, 60, 120, 300];
+const TICK_PIXELS = 90;
+
+export class Chart {
+  // A series is {name, colour, pick(sample)}. The value axis reaches `leastTop` at least.
+  constructor(parent, { title, series, format, leastTop, isStacked = false }) {
+    Object.assign(this, { series, format, leastTop, isStacked });
+    this.values = series.map(() => html("b"));
+    this.when = html("span", { class: "when" });
+    const keys = series.map(({ name, colour }, i) =>
+      html("span", { class: "key", "data-colour": colour }, name, this.values[i]),
+    );
+    this.plot = svg("svg", { class: "plot", tabindex: 0, role: "img", "aria-label": title });
+    const legend = html("span", { class: "legend" }, keys);
+    const caption = html("figcaption", {}, html("h3", {}, title), this.when, legend);
+    parent.append(html("figure", { class: "chart" }, caption, this.plot));
+    this.cursor = svg("rect", { class: "cursor", y: MARGIN.top });
+    this.samples = [];
+    this.listen();
+  }
+
+  listen() {
+    this.plot.addEventListener("pointermove", (event) => {
+      const x = event.clientX - this.plot.getBoundingClientRect().left;
+      this.point(this.samples.find((sample) => this.scale.x(sample.end) >= x));
+    });
+    this.plot.addEventListener("keydown", (event) => {
+      const count = this.samples.length;
+      const index = this.samples.findIndex((sample) => sample.end === this.pointedAt);
+      const next = indexAfterKey(event, index < 0 ? count : index, count);
+      if (next !== undefined) this.point(this.samples[next]);
+    });
+    for (const type of ["pointerleave", "blur"])
+      this.plot.addEventListener(type, () => this.point());
+  }
+
+  point(sample) {
+    this.pointedAt = sample?.end;
+    setText(this.when, sample ? clock(sample.end) : "");
+    this.series.forEach(({ pick }, i) => {
+      setText(this.values[i], sample ? this.format(pick(sample)) : "");
+      this.values[i].parentNode.hidden =
+        this.isStacked && !(sample ? pick(sample) : this.samples.some(pick));
+    });
+    const [left, right] = sample ? [sample.start, sample.end].map(this.scale.x) : [0, 0];
+    this.cursor.setAttribute("x", left);
+    this.cursor.setAttribute("width", right - left);
+  }
+
+  highest(samples) {
+    const peaks = samples.map((sample) => {
+      const values = this.series.map(({ pick }) => pick(sample));
+      return this.isStacked ? values.reduce((sum, value) => sum + value) : Math.max(...values);
+    });
+    return roundUp(Math.max(this.leastTop, ...peaks));
+  }
+
+  valueAxis(top, box) {
+    return [0, top / 2, top].flatMap((value) => {
+      const y = this.scale.y(value);
+      return [
+        svg("line", { class: "grid", x1: box.left, x2: box.left + box.width, y1: y, y2: y }),
+        svg("text", { class: "value-tick", x: box.left - 8, y: y + 4 }, this.format(value)),
+      ];
+    });
+  }
+
+  timeAxis(from, to, box) {
+    const fits = (seconds) => (box.width * 1000 * seconds) / (to - from) >= TICK_PIXELS;
+    const step = 1000 * (TICK_SECONDS.find(fits) ?? TICK_SECONDS.at(-1));
+    const ticks = [];
+    for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
+      const x = this.scale.x(time);
+      if (x < box.left + box.width - 24)
+        ticks.push(
+          svg("text", { class: "time-tick", x, y: box.upper + box.height + 15 }, clock(time)),
+        );
+    }
+    return ticks;
+  }
+
+  marker(stall, onStall) {
+    const x = this.scale.x(Date.parse(stall.time));
+    const title = svg("title", {}, `Stall of ${duration(stall.ms)} on worker ${stall.worker}`);
+    const d = `M${x - 5},0h10l-5,8z`;
+    return svg("path", { class: "marker", d, onpointerdown: () => onStall(stall.id) }, title);
+  }
+
+  show({ samples, from, to, stalls = [], onStall }) {
+    const { width, height } = this.plot.getBoundingClientRect();
+    const box = {
+      left: MARGIN.left,
+      upper: MARGIN.top,
+      width: Math.max(1, width - MARGIN.left - MARGIN.right),
+      height: Math.max(1, height - MARGIN.top - MARGIN.bottom),
+    };
+    const top = this.highest(samples);
+    this.samples = samples;
+    this.scale = scales({ from, to, top }, box);
+    this.cursor.setAttribute("height", box.height);
+    this.plot.replaceChildren(
+      ...this.valueAxis(top, box),
+      ...this.timeAxis(from, to, box),
+      ...(this.isStacked ? stacked : lines)(this.series, samples, this.scale),
+      this.cursor,
+      ...stalls.map((stall) => this.marker(stall, onStall)),
+    );
+    this.point(samples.find((sample) => sample.end === this.pointedAt));
+  }
+}

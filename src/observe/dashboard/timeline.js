@@ -1,0 +1,116 @@
+// One stall: what held the loop, why, and what ran around it.
+import { cssPercent, html } from "./dom.js";
+import { counted, duration, moment, printable } from "./format.js";
+import { phaseName } from "./phases.js";
+
+const CAUSES = {
+  cpu: { field: "cpu_ms", meaning: "computing" },
+  blocked: { field: "blocked_ms", meaning: "asleep in a call, or stopped" },
+  descheduled: { field: "descheduled_ms", meaning: "waiting for a CPU" },
+};
+const LANES = [
+  ["Phases", ["phase", "wait"]],
+  ["Callbacks", ["callback"]],
+  ["Pool jobs", ["job"]],
+];
+// How much is shown on each side of the stall, in its own lengths.
+const SURROUNDINGS = 0.12;
+const LABELLED_SHARE = 0.1;
+
+export const causeTag = (cause) =>
+  html(
+    "span",
+    { class: "tag", "data-colour": cause, title: CAUSES[cause]?.meaning },
+    printable(cause),
+  );
+
+// Places a stretch of time, counted from the stall's start, across the lane.
+function placed(stall, startMs, ms) {
+  const along = (at) =>
+    Math.min(1, Math.max(0, (at / stall.ms + SURROUNDINGS) / (1 + 2 * SURROUNDINGS)));
+  return { left: along(startMs), width: along(startMs + ms) - along(startMs) };
+}
+
+function block(kind, colour, { left, width }, label) {
+  const attributes = { class: kind, "data-colour": colour, title: label };
+  const place = { "--left": cssPercent(left), "--width": cssPercent(width) };
+  return html(
+    "div",
+    { ...attributes, ...place },
+    width >= LABELLED_SHARE && html("span", {}, label),
+  );
+}
+
+function eventBlock(stall, event) {
+  const name = event.kind === "phase" ? phaseName(event.phase) : printable(event.name);
+  const colour = { wait: "wait", job: "disk" }[event.kind] ?? event.phase;
+  return block(
+    "block",
+    colour,
+    placed(stall, event.start_ms, event.ms),
+    `${name} · ${duration(event.ms)}`,
+  );
+}
+
+function causeBlocks(stall) {
+  let start = 0;
+  return Object.entries(CAUSES)
+    .filter(([, { field }]) => stall[field] > 0)
+    .map(([cause, { field }]) => {
+      const place = placed(stall, start, stall[field]);
+      start += stall[field];
+      return block("block", cause, place, `${cause} · ${duration(stall[field])}`);
+    });
+}
+
+function lane(name, blocks) {
+  return [html("div", { class: "lane-name" }, name), html("div", { class: "lane" }, blocks)];
+}
+
+function drawTimeline(stall, timeline) {
+  const inView = timeline.filter((event) => placed(stall, event.start_ms, event.ms).width > 0);
+  const lanes = LANES.flatMap(([name, kinds]) => {
+    const events = inView.filter(({ kind }) => kinds.includes(kind));
+    return events.length
+      ? lane(
+          name,
+          events.map((event) => eventBlock(stall, event)),
+        )
+      : [];
+  });
+  const extent = block("extent", undefined, placed(stall, 0, stall.ms), duration(stall.ms));
+  return html(
+    "div",
+    { class: "timeline" },
+    lane("", extent),
+    lanes,
+    lane("Cause, in total", causeBlocks(stall)),
+  );
+}
+
+export function describeStall(stall, timeline) {
+  const fact = (name, ...value) => [html("dt", {}, name), html("dd", {}, ...value)];
+  const code = (text) => html("code", {}, printable(text));
+  const milliseconds = String(new Date(stall.time).getMilliseconds()).padStart(3, "0");
+  const meaning = CAUSES[stall.cause]?.meaning ?? printable(stall.cause);
+  const among =
+    stall.callbacks > 1 ? `, the longest of ${stall.callbacks.toLocaleString("en")}` : "";
+  return [
+    html(
+      "h3",
+      {},
+      `Worker ${stall.worker} spent ${duration(stall.ms)} in ${phaseName(stall.phase)}, ${meaning}`,
+    ),
+    html(
+      "dl",
+      { class: "facts" },
+      fact(
+        "Began",
+        `${moment(stall.time)}.${milliseconds}, and delayed ${counted(stall.delayed_requests, "request")}`,
+      ),
+      fact("Callback", code(stall.callback), ` for ${duration(stall.callback_ms)}${among}`),
+      stall.request ? fact("Request", code(stall.request)) : [],
+    ),
+    drawTimeline(stall, timeline),
+  ];
+}

@@ -1,0 +1,172 @@
+"""The dashboard, served by the real daemon and used in headless Chromium."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import browser as keys
+from browser import Browser, is_installed
+from harness import SOURCE, wait_until, write_file
+
+ASSETS = SOURCE / "src/observe/dashboard"
+MARKUP = "<img/src=x/onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not is_installed():
+        pytest.skip("needs chromium and chromedriver")
+    with Browser() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def daemon(module_phased):
+    return module_phased("--workers", 2, "--allow-scenarios")
+
+
+@pytest.fixture
+def browser(chromium):
+    """A script error or a breach of the content policy fails the test."""
+    chromium.emulate(1400, 1000)
+    yield chromium
+    complaints = chromium.complaints()
+    chromium.open("about:blank")
+    assert [text for text in complaints if "Failed to load resource" not in text] == []
+
+
+def visit(browser, daemon):
+    browser.open(f"http://{daemon.admin_address}/")
+    browser.wait_for("#about", "worker")
+
+
+def overflows(browser):
+    return browser.evaluate("document.documentElement.scrollWidth > innerWidth")
+
+
+def test_every_file_is_built_in_and_served_under_the_policy(daemon):
+    types = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+    types[".svg"] = "image/svg+xml"
+    files = [path for path in ASSETS.iterdir() if path.suffix in types]
+    assert files
+    for path in files:
+        response = daemon.admin("/" if path.suffix == ".html" else f"/dashboard/{path.name}")
+        assert response.body == path.read_bytes(), path.name
+        assert response.headers.get_content_type() == types[path.suffix]
+        policy = response.headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "unsafe" not in policy
+        assert f"/{path.name}" in (ASSETS / "dashboard.mk").read_text()
+    assert daemon.admin("/dashboard/dashboard.c").status == 404
+
+
+def test_a_stall_shows_while_it_lasts_and_afterwards(browser, daemon):
+    visit(browser, daemon)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(daemon.admin, "/scenario?worker=1", body="setImmediate\n  busy 3000")
+        browser.wait_for(".banner", "Worker 1 is blocked now")
+    browser.wait_for("#headline", "No worker is blocked")
+    browser.click("#worker-rows tr:nth-child(2) button")
+    browser.wait_for("#stall-rows", "check")
+    browser.click("#stall-rows tr:has([data-colour=check]) button")
+    browser.wait_for("#stall-detail h3", "s in check")
+    assert re.match(r"Worker 1 spent [3-9](\.\d+)? s in check", browser.text("#stall-detail h3"))
+    assert "check · " in browser.text(".timeline .block[data-colour=check]")
+    assert float(browser.text("#ring [data-colour=check] .value").rstrip("%")) > 10
+    assert browser.texts("#phase-chart .layer[data-colour=check]")
+    assert browser.texts("#lag-chart .marker")
+    assert re.fullmatch(r"[3-9](\.\d+)? s", browser.text("#lag-max"))
+
+    browser.type("#lag-chart .plot", keys.LEFT)
+    assert re.fullmatch(r"\d\d:\d\d:\d\d", browser.text("#lag-chart .when"))
+    origins = "performance.getEntriesByType('resource').map(({name}) => new URL(name).host)"
+    assert set(browser.evaluate(origins)) == {daemon.admin_address}
+
+
+def test_a_run_is_stepped_through_phase_by_phase(browser, daemon):
+    visit(browser, daemon)
+    browser.wait_for("#example", "article1-slow-read")
+    assert browser.texts("#scenarios-off") == []
+    source = f"setImmediate\n  log {MARKUP}\nnextTick\n  log tick\nlog top\nlog level"
+    browser.type("#source", source + keys.CONTROL + keys.ENTER, replace=True)
+    browser.wait_for("#outcome", "Ran on worker 0")
+    assert browser.texts("#step-rows code") == ["top", "level", "tick", MARKUP]
+
+    browser.click("#step-phase")
+    assert browser.text("#step-ring .current .name") == "nextTick"
+    assert "callback of line 3" in browser.text("#step-note")
+    browser.type("#step-rows .chosen button", keys.END)
+    assert browser.text("#step-ring .current .name") == "check"
+    line = "document.getElementById(arguments[0]).style.getPropertyValue('--line')"
+    assert browser.evaluate(line, "current-line") == "2"
+
+    browser.type("#source", "log a\nfrob", replace=True)
+    browser.click("#run")
+    browser.wait_for("#outcome", "Line 2: ")
+    assert "unknown verb 'frob'" in browser.text("#outcome")
+
+
+def test_a_hostile_request_stays_text(browser, daemon):
+    visit(browser, daemon)
+    stall = {"time": "2027-01-02T14:02:07.113Z", "worker": 0, "ms": 300, "phase": "check"}
+    stall |= {"callback": MARKUP, "request": f"GET /{MARKUP}\u202e", "cause": "cpu"}
+    stall |= {"callback_ms": 300, "cpu_ms": 300, "delayed_requests": 1}
+    event = {"kind": "callback", "name": MARKUP, "phase": "check", "start_ms": 0, "ms": 300}
+    drawn = """import("./dashboard/timeline.js").then(({describeStall}) => {
+        const pane = document.createElement("div");
+        pane.append(...describeStall(arguments[0], [arguments[1]]));
+        return [pane.textContent, pane.querySelectorAll("img").length];
+    })"""
+    text, images = browser.evaluate(drawn, stall, event)
+    assert (text.count(MARKUP), images) == (3, 0)
+    assert f"GET /{MARKUP}\\u{{202e}}" in text
+    # Should a script ever assign markup, the policy refuses it.
+    with pytest.raises(AssertionError, match="TrustedHTML"):
+        browser.evaluate("document.body.innerHTML = arguments[0]", MARKUP)
+    browser.complaints()
+
+
+def test_themes(browser, daemon):
+    def is_dark():
+        colour = browser.evaluate("getComputedStyle(document.body).backgroundColor")
+        return int(re.findall(r"\d+", colour)[0]) < 128
+
+    visit(browser, daemon)
+    assert not is_dark()
+    browser.emulate(1400, 1000, "dark")
+    assert is_dark()
+    browser.click("#theme [value=light]")
+    assert not is_dark()
+
+
+def test_it_says_when_the_daemon_is_gone_and_follows_its_successor(browser, phased):
+    first = phased("--workers", 1)
+    visit(browser, first)
+    browser.wait_for("#scenarios-off", "--allow-scenarios")
+    browser.click("#run")
+    browser.wait_for("#outcome", "Refused (403)")
+
+    address = first.admin_address
+    first.stop()
+    browser.wait_for("#headline", "phased is not answering")
+    assert "These figures are from" in browser.text("#detail")
+
+    phased("--workers", 64, "--admin", address, "--allow-scenarios")
+    browser.wait_for("#about", "64 workers")
+    assert "not answering" not in browser.text("#headline")
+    assert len(browser.texts("#worker-rows tr")) == 64
+    wait_until(lambda: not browser.texts("#scenarios-off"), "the notice to go")
+    assert not overflows(browser)
+    browser.emulate(360, 740)
+    wait_until(lambda: not overflows(browser), "the page to fit a phone")
+
+
+def test_it_asks_for_the_token(browser, phased, folder):
+    token = "0123456789abcdef0123456789abcdef"
+    daemon = phased("--workers", 1, "--admin-token-file", write_file(folder / "token", token))
+    browser.open(f"http://{daemon.admin_address}/")
+    browser.wait_for("#headline", "needs its admin token")
+    browser.type("#token", "wrong" + keys.ENTER)
+    browser.wait_for("#headline", "That token was refused")
+    browser.type("#token", token + keys.ENTER)
+    browser.wait_for("#about", "1 worker")
