@@ -130,8 +130,14 @@ static void note_ready(struct suspect *suspect, uint64_t arrived_at)
 
 void meter_event_arrived(struct meter *meter, uint64_t arrived_at)
 {
-    if (meter->stalls.suspect.end)
-        note_ready(&meter->stalls.suspect, arrived_at);
+    struct suspect *suspect = &meter->stalls.suspect;
+    if (!suspect->end)
+        return;
+    note_ready(suspect, arrived_at);
+    /* Events run in the order they came, so this one ended the sleep. What seems older was not yet
+     * this loop's to see, such as a connection that another loop has just handed over. */
+    if (meter->turn.number == suspect->turn && meter->turn.callbacks == 0)
+        suspect->unseen_from = UINT64_MAX;
 }
 
 static void judge_suspect(struct meter *meter)

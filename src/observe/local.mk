@@ -1,2 +1,15 @@
 pkginclude_HEADERS += src/include/phased/admin.h
-libcore_la_SOURCES += src/observe/admin.h
+libcore_la_SOURCES += \
+	src/observe/admin.c src/observe/admin.h src/observe/admin_state.h \
+	src/observe/format.c src/observe/format.h \
+	src/observe/guard.c src/observe/guard.h \
+	src/observe/observer.c src/observe/observer.h \
+	src/observe/query.c src/observe/query.h \
+	src/observe/report_metrics.c \
+	src/observe/report_process.c \
+	src/observe/report_stalls.c \
+	src/observe/report_stats.c \
+	src/observe/routes.c \
+	src/observe/stall_history.c src/observe/stall_history.h \
+	src/observe/window.c src/observe/window.h
+libcore_la_SOURCES += src/ctl/period.c

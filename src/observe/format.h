@@ -1,0 +1,36 @@
+/* Values as JSON and Prometheus text have them. Each is appended after a literal `prefix`. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+static inline void format_text(struct buffer *out, const char *text)
+{
+    buffer_append(out, span_of(text));
+}
+
+void format_count(struct buffer *out, const char *prefix, uint64_t count);
+/* value / unit, exactly and without trailing zeros. The unit is a power of ten up to 10^9. */
+void format_decimal(struct buffer *out, const char *prefix, uint64_t value, uint64_t unit);
+
+static inline void format_ms(struct buffer *out, const char *prefix, uint64_t ns)
+{
+    format_decimal(out, prefix, ns, NS_PER_MS);
+}
+
+static inline void format_seconds(struct buffer *out, const char *prefix, uint64_t ns)
+{
+    format_decimal(out, prefix, ns, NS_PER_S);
+}
+
+void format_flag(struct buffer *out, const char *prefix, bool flag);
+/* In quotes, such as "2027-01-02T14:02:07.113Z". */
+void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch);
+/* In quotes, valid as both a JSON string and a label value; null for NULL. */
+void format_string(struct buffer *out, const char *prefix, const char *text);
+
+enum { PRINTABLE_GROWTH = 3 };
+
+/* Copies `text`, with %XX for each byte of a control character or of bad UTF-8, and returns the
+ * end. It may grow by a factor of PRINTABLE_GROWTH. */
+char *put_printable(char *out, struct span text);

@@ -1,0 +1,60 @@
+/* What the admin thread knows about its loops, and the reports that it writes from that. */
+#pragma once
+
+#include "observe/query.h"
+#include "observe/stall_history.h"
+#include "observe/window.h"
+
+enum { ADDED_ROUTES_MAX = 8, ADDED_TABLES_MAX = 8 };
+
+struct observer {
+    struct series *workers;
+    size_t worker_count;
+    uint64_t start_time, started_at; /* by the wall clock and by the monotonic one */
+    atomic_bool ready;
+    counter unhealthy_after;
+
+    const char *added_routes[ADDED_ROUTES_MAX];
+    size_t added_route_count;
+    struct added_table {
+        const struct figure_table *table;
+        const void *figures;
+    } added_tables[ADDED_TABLES_MAX];
+    size_t added_table_count;
+
+    uint64_t tick_times[WINDOW_SECONDS_MAX]; /* since the epoch; indexed as a series' seconds */
+    struct window scratch, total;
+    struct stall_history history;
+};
+
+static inline struct meter *observer_meter(const struct observer *observer, size_t worker)
+{
+    return loop_meter(observer->workers[worker].loop);
+}
+
+static inline uint64_t observer_threshold(const struct observer *observer)
+{
+    return counter_get(&observer_meter(observer, 0)->stalls.threshold);
+}
+
+/* `observer` is all zeros. Returns 0 or -ENOMEM; destroy it either way. */
+int observer_init(struct observer *observer, ph_loop *const *loops, size_t count);
+void observer_destroy(struct observer *observer);
+/* Reads every worker's figures. */
+void observer_refresh(struct observer *observer);
+/* Call once a second. */
+void observer_tick(struct observer *observer);
+/* Takes the workers' queued stalls, then as stall_history_settle. */
+bool observer_collect_stalls(struct observer *observer, uint64_t now);
+/* Sums all workers into `total`. */
+void observer_total(struct observer *observer, uint64_t length);
+/* The first worker that has been stuck for too long, or worker_count. */
+size_t observer_unhealthy_worker(const struct observer *observer);
+
+/* A report appends its text. A stall that the query names must exist. */
+typedef void report_fn(struct observer *observer, const struct query *query, struct buffer *out);
+report_fn report_metrics, report_stats, report_history, report_stalls, report_trace;
+
+/* The standard process_ series, and the build's. */
+void report_process(const struct observer *observer, struct buffer *out);
+void report_family(struct buffer *out, const char *name, const char *type, const char *help);

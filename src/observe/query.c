@@ -1,0 +1,145 @@
+#include "observe/query.h"
+
+#include "ctl/period.h"
+#include "observe/window.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { VALUE_MAX = 64, MS_PER_S = 1000 };
+enum { WINDOW, SINCE, UNTIL, WORKER, LIMIT, ID, STALL, KEY_COUNT };
+
+/* In the order of query_key's bits. */
+static const char *const keys[KEY_COUNT] = {"window", "since", "until", "worker",
+                                            "limit",  "id",    "stall"};
+
+/* "+" stays as it is: in a time it is a zone's sign, which people do not escape. */
+static bool decode(struct span text, char value[VALUE_MAX])
+{
+    size_t length = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        char c = text.data[i];
+        if (c == '%') {
+            int high = i + 2 < text.length ? hex_digit(text.data[i + 1]) : -1;
+            int low = high >= 0 ? hex_digit(text.data[i + 2]) : -1;
+            if (low < 0)
+                return false;
+            c = (char)(high << 4 | low);
+            i += 2;
+        }
+        if (c == '\0' || length == VALUE_MAX - 1)
+            return false;
+        value[length++] = c;
+    }
+    value[length] = '\0';
+    return true;
+}
+
+static int split(struct span text, unsigned allowed, char values[KEY_COUNT][VALUE_MAX],
+                 struct error *error)
+{
+    while (text.length) {
+        struct span value = span_cut(&text, '&');
+        struct span name = span_cut(&value, '=');
+        if (!name.length || span_equals(name, SPAN("_"))) /* the usual way round a cache */
+            continue;
+        int key = 0;
+        while (key < KEY_COUNT && !span_equals(name, span_of(keys[key])))
+            key++;
+        if (key == KEY_COUNT || !(allowed & 1U << key))
+            return error_set(error, -EINVAL, "unknown parameter '%.*s'",
+                             (int)(name.length < VALUE_MAX ? name.length : VALUE_MAX), name.data);
+        if (!decode(value, values[key]))
+            return error_set(error, -EINVAL, "%s: the value is too long or badly escaped",
+                             keys[key]);
+    }
+    return 0;
+}
+
+/* A bare number of seconds, which may have a fraction. */
+static bool parse_seconds(const char *text, uint64_t *ms)
+{
+    struct span fraction = span_of(text);
+    uint64_t whole;
+    if (!span_to_number(span_cut(&fraction, '.'), &whole) || whole > UINT64_MAX / MS_PER_S - 1)
+        return false;
+    *ms = whole * MS_PER_S;
+    for (size_t i = 0, scale = MS_PER_S / 10; i < fraction.length; i++, scale /= 10) {
+        if (fraction.data[i] < '0' || fraction.data[i] > '9')
+            return false;
+        *ms += (uint64_t)(fraction.data[i] - '0') * scale;
+    }
+    return true;
+}
+
+static int parse_window(const char *text, struct query *query, struct error *error)
+{
+    uint64_t ms = 0;
+    int64_t duration;
+    if (duration_parse(span_of(text), &duration))
+        ms = (uint64_t)duration;
+    else if (!parse_seconds(text, &ms))
+        ms = 0;
+    if (*text && (ms < MS_PER_S || ms > WINDOW_SECONDS_MAX * MS_PER_S))
+        return error_set(error, -EINVAL, "window: '%s' is not a duration from 1s to 5m", text);
+    query->window = ms * NS_PER_MS;
+    return 0;
+}
+
+static int parse_period(const char *since, const char *until, struct query *query,
+                        struct error *error)
+{
+    if (!*since || parse_seconds(since, &query->since_ms))
+        since = NULL;
+    if (!*until || parse_seconds(until, &query->until_ms))
+        until = NULL;
+    struct period period;
+    struct error problem;
+    int64_t now = (int64_t)(clock_read(CLOCK_REALTIME) / NS_PER_MS);
+    if (period_parse(since, until, now, &period, &problem) < 0)
+        return error_set(error, -EINVAL, "%s", problem.text + strspn(problem.text, "-"));
+    if (since)
+        query->since_ms = (uint64_t)period.since;
+    if (until)
+        query->until_ms = (uint64_t)period.until;
+    if (query->until_ms < query->since_ms)
+        return error_set(error, -EINVAL, "until is before since");
+    return 0;
+}
+
+static int parse_numbers(char values[KEY_COUNT][VALUE_MAX], struct query *query,
+                         struct error *error)
+{
+    for (int key = WORKER; key < KEY_COUNT; key++) {
+        uint64_t number;
+        if (!*values[key])
+            continue;
+        if (!span_to_number(span_of(values[key]), &number) || (key != WORKER && number == 0))
+            return error_set(error, -EINVAL, "%s: '%s' is not a %s number", keys[key], values[key],
+                             key == WORKER ? "whole" : "positive");
+        if (key == WORKER && number >= query->end_worker)
+            return error_set(error, -EINVAL, "worker: there is no worker %s; the last is %zu",
+                             values[key], query->end_worker - 1);
+        if (key == WORKER) {
+            query->first_worker = number;
+            query->end_worker = number + 1;
+        } else {
+            *(key == LIMIT ? &query->limit : &query->stall) = number;
+        }
+    }
+    return 0;
+}
+
+int query_parse(struct span text, unsigned allowed, size_t worker_count, struct query *query,
+                struct error *error)
+{
+    *query =
+        (struct query){.until_ms = UINT64_MAX, .end_worker = worker_count, .limit = UINT64_MAX};
+    char values[KEY_COUNT][VALUE_MAX] = {0};
+    int err = split(text, allowed, values, error);
+    if (!err)
+        err = parse_window(values[WINDOW], query, error);
+    if (!err)
+        err = parse_period(values[SINCE], values[UNTIL], query, error);
+    return err ? err : parse_numbers(values, query, error);
+}
