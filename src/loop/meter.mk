@@ -4,3 +4,6 @@ libcore_la_SOURCES += \
 	src/loop/meter_read.c src/loop/meter_read.h \
 	src/loop/meter_recorder.c src/loop/meter_recorder.h \
 	src/loop/meter_stall.c src/loop/meter_stall.h
+
+check_PROGRAMS += tests/unit/test_meter
+tests_unit_test_meter_LDADD = $(UNIT_LIBS)

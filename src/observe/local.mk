@@ -13,3 +13,6 @@ libcore_la_SOURCES += \
 	src/observe/stall_history.c src/observe/stall_history.h \
 	src/observe/window.c src/observe/window.h
 libcore_la_SOURCES += src/ctl/period.c
+
+check_PROGRAMS += tests/unit/test_observe
+tests_unit_test_observe_LDADD = $(UNIT_LIBS)
