@@ -1,0 +1,270 @@
+#include "daemon/daemon.h"
+
+#include "daemon/logger.h"
+#include "daemon/notify.h"
+#include "daemon/reload_signal.h"
+#include "daemon/user.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+enum { MAIN_POOL_THREADS = 2 }; /* a reload that hangs on the disk must not hold up a stop */
+
+#define AT(member) offsetof(struct daemon_figures, member)
+static const struct figure process_rows[] = {
+    {"phased_reloads_total", "result=\"done\"", FIGURE_COUNTER, AT(reloads_done),
+     "Reloads of the config and certificates."},
+    {"phased_reloads_total", "result=\"failed\"", FIGURE_COUNTER, AT(reloads_failed), NULL},
+    {"phased_max_connections", NULL, FIGURE_GAUGE, AT(max_connections),
+     "The limit on connections, for the whole process."},
+};
+static const struct figure tls_rows[] = {
+    {"phased_tls_certificate_expiry_timestamp_seconds", NULL, FIGURE_GAUGE, AT(certificate_expiry),
+     "When the first of the certificates in use expires."},
+};
+static const struct figure_table process_table = {process_rows, COUNT_OF(process_rows),
+                                                  sizeof(struct daemon_figures)};
+static const struct figure_table tls_table = {tls_rows, COUNT_OF(tls_rows),
+                                              sizeof(struct daemon_figures)};
+
+static int needs_token(struct error *error)
+{
+    return error_set(error, -EINVAL,
+                     "admin: other hosts can reach this address, so it needs admin-token-file");
+}
+
+static void publish_limits(struct daemon *daemon, const struct generation *generation)
+{
+    const struct config *config = generation->config;
+    uint64_t room = capacity_connections(&daemon->capacity);
+    if (config->max_connections > room)
+        log_line(LOG_WARNING,
+                 "max-connections is lowered to %" PRIu64 ", to fit the limit of %" PRIu64
+                 " open files (ulimit -n, LimitNOFILE=)",
+                 room, daemon->capacity.descriptors);
+    counter_set(&daemon->figures.max_connections,
+                config->max_connections ? MIN(config->max_connections, room) : room);
+    uint64_t earliest = UINT64_MAX;
+    for (size_t i = 0; i < config->chain_count; i++)
+        earliest = MIN(earliest, (uint64_t)tls_context_expiry(generation->tls, i));
+    counter_set(&daemon->figures.certificate_expiry, earliest);
+    ph_admin_set_limits(daemon->admin, (uint32_t)config->stall_threshold_ms,
+                        (uint32_t)config->unhealthy_ms);
+}
+
+static int configure_admin(struct daemon *daemon, const struct generation *generation)
+{
+    int err = admin_set_token(daemon->admin, generation->admin_token.data);
+    return err;
+}
+
+int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error)
+{
+    if (!generation->tls && sockets_have(&daemon->sockets, ENDPOINT_HTTPS))
+        return error_set(error, -EINVAL, "the HTTPS listener needs tls-cert and tls-key");
+    int err = configure_admin(daemon, generation);
+    if (!err)
+        err = workers_configure(daemon->workers, generation);
+    if (!err) {
+        publish_limits(daemon, generation);
+        return 0;
+    }
+    configure_admin(daemon, &daemon->current);
+    return err == -EPERM ? needs_token(error)
+                         : error_set(error, err, "cannot apply the settings: %s", strerror(-err));
+}
+
+static void reopen_log(struct daemon *daemon)
+{
+    pthread_mutex_lock(&daemon->current_lock);
+    access_log_reopen(daemon->current.log);
+    pthread_mutex_unlock(&daemon->current_lock);
+}
+
+static void read_signals(struct task *task)
+{
+    struct daemon *daemon = container_of(task, struct daemon, signals.task);
+    struct signalfd_siginfo info;
+    while (read(daemon->signal_fd, &info, sizeof info) == sizeof info) {
+        if (info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT)
+            stop_on_signal(daemon);
+        else if (info.ssi_signo == SIGUSR1)
+            reopen_log(daemon);
+        else
+            reload_on_signal(daemon, (int)info.ssi_signo == RELOAD_SIGNAL ? &info.ssi_int : NULL);
+    }
+}
+
+/* Until there are threads, SIGTERM and SIGINT may end a start that hangs on the disk. */
+static sigset_t block_signals(bool stop_signals)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGUSR1);
+    sigaddset(&set, RELOAD_SIGNAL);
+    if (stop_signals) {
+        sigaddset(&set, SIGTERM);
+        sigaddset(&set, SIGINT);
+    }
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    return set;
+}
+
+static int start_main_loop(struct daemon *daemon, const sigset_t *signals)
+{
+    int err = ph_loop_new(MAIN_POOL_THREADS, &daemon->loop);
+    if (err)
+        return err;
+    watcher_init(&daemon->signals, daemon->loop, "signals", read_signals);
+    daemon->signal_fd = signalfd(-1, signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (daemon->signal_fd < 0)
+        return -errno;
+    err = watcher_start(&daemon->signals, daemon->signal_fd, EV_READ);
+    return err ? err : stop_prepare(daemon);
+}
+
+static int add_admin_socket(ph_admin *admin, int socket)
+{
+    int fd = fcntl(socket, F_DUPFD_CLOEXEC, 0);
+    int err = fd < 0 ? -errno : admin_listen(admin, fd);
+    if (err && fd >= 0)
+        close(fd);
+    return err;
+}
+
+static int make_admin(struct daemon *daemon)
+{
+    int err = admin_new(workers_loops(daemon->workers), daemon->capacity.workers, &daemon->admin);
+    if (!err)
+        err = admin_add_route(daemon->admin, HTTP_POST, "/reload", reload_on_request, daemon);
+    if (!err)
+        err = admin_add_figures(daemon->admin, &process_table, &daemon->figures);
+    if (!err && sockets_have(&daemon->sockets, ENDPOINT_HTTPS))
+        err = admin_add_figures(daemon->admin, &tls_table, &daemon->figures);
+    return err;
+}
+
+static int failed_to(const char *action, int err, struct error *error)
+{
+    return err ? error_set(error, err, "cannot %s: %s", action, strerror(-err)) : 0;
+}
+
+static int run_admin(struct daemon *daemon, struct error *error)
+{
+    int err = 0;
+    for (size_t i = 0; !err && i < daemon->sockets.count; i++)
+        if (daemon->sockets.all[i].endpoint.kind == ENDPOINT_ADMIN)
+            err = add_admin_socket(daemon->admin, daemon->sockets.all[i].fd);
+    if (err == -EPERM)
+        return needs_token(error);
+    return failed_to("start the admin listener", err ? err : admin_run(daemon->admin), error);
+}
+
+static int start_threads(struct daemon *daemon, const sigset_t *signals, struct error *error)
+{
+    int err = failed_to("start the log", logger_start(), error);
+    if (!err)
+        err = failed_to("reach the service manager", notify_start(), error);
+    if (!err)
+        err = failed_to("watch for signals", start_main_loop(daemon, signals), error);
+    if (!err)
+        err = failed_to("start the workers",
+                        workers_new(&daemon->capacity, &daemon->sockets, &daemon->workers), error);
+    if (!err)
+        err = failed_to("start the admin listener", make_admin(daemon), error);
+    if (!err)
+        err = daemon_apply(daemon, &daemon->current, error);
+    if (!err)
+        err = run_admin(daemon, error);
+    if (!err)
+        err = failed_to("start the watchdog", health_start(daemon), error);
+    return err ? err : failed_to("accept", workers_start_accepting(daemon->workers), error);
+}
+
+/* Returns the exit status. */
+static int start(struct daemon *daemon, struct error *error)
+{
+    const struct command_line *line = daemon->command_line;
+    struct generation *current = &daemon->current;
+    block_signals(false);
+    if (generation_load(current, line->config_path, &line->flags, NULL, error))
+        return EXIT_BAD_CONFIG;
+    daemon->capacity = capacity_measure(current->config);
+    int err = sockets_open(&daemon->sockets, current->config, error);
+    if (err)
+        return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
+    if (user_become(current->config->user, error) || generation_check_roots(current, error))
+        return EXIT_BAD_CONFIG;
+    sigset_t signals = block_signals(true);
+    if (generation_open_log(current, error))
+        return EXIT_BAD_CONFIG;
+    err = start_threads(daemon, &signals, error);
+    if (err)
+        return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
+    return EXIT_SUCCESS;
+}
+
+static int serve(struct daemon *daemon)
+{
+    generation_warn_unreadable(&daemon->current, daemon->command_line->config_path);
+    sockets_store(&daemon->sockets);
+    ph_admin_set_ready(daemon->admin, true);
+    sockets_announce(&daemon->sockets);
+    notify("READY=1\nSTATUS=Serving");
+    ph_loop_ref(daemon->loop);
+    int err = ph_loop_run(daemon->loop);
+    if (err) { /* its jobs may be using all that release would free */
+        log_line(LOG_CRIT, "cannot wait for signals: %s", strerror(-err));
+        logger_stop();
+        _exit(EXIT_FAILURE);
+    }
+    log_line(LOG_INFO, "stopped");
+    return EXIT_SUCCESS;
+}
+
+static void release(struct daemon *daemon)
+{
+    reloader_close(daemon);
+    if (daemon->workers) {
+        workers_stop_accepting(daemon->workers);
+        workers_finish(daemon->workers, 0);
+    }
+    ph_admin_stop(daemon->admin);
+    workers_free(daemon->workers);
+    sockets_close(&daemon->sockets);
+    generation_clear(&daemon->current);
+    config_free(daemon->started_with);
+    if (daemon->signal_fd >= 0) {
+        watcher_stop(&daemon->signals);
+        close(daemon->signal_fd);
+    }
+    ph_timer_release(daemon->stop_timer);
+    ph_loop_free(daemon->loop);
+    notify_stop();
+    logger_stop();
+}
+
+int daemon_run(const struct command_line *command_line)
+{
+    struct daemon daemon = {.command_line = command_line,
+                            .control = PTHREAD_MUTEX_INITIALIZER,
+                            .current_lock = PTHREAD_MUTEX_INITIALIZER,
+                            .signal_fd = -1};
+    reloader_init(&daemon.reloader);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct error error;
+    int status = start(&daemon, &error);
+    if (status == EXIT_SUCCESS)
+        status = serve(&daemon);
+    else
+        log_line(LOG_ERR, "%s", error.text);
+    release(&daemon);
+    return status;
+}

@@ -1,0 +1,77 @@
+/* The running daemon. The main thread has a loop of its own for signals and timers, and leaves
+ * whatever may wait, for the disk or for a worker, to that loop's pool. */
+#pragma once
+
+#include "daemon/command_line.h"
+#include "daemon/workers.h"
+#include "loop/task.h"
+#include "observe/admin.h"
+
+#include <pthread.h>
+
+enum { EXIT_BAD_CONFIG = 2 };
+
+struct daemon_figures {
+    counter reloads_done, reloads_failed, max_connections, certificate_expiry;
+};
+
+struct reloader {
+    pthread_mutex_t lock; /* guards the next three */
+    struct list waiting;
+    size_t waiting_count;
+    bool closed;
+    struct list served; /* those that the reload under way will answer */
+    struct job job;
+    bool running;
+    int result;
+    struct error outcome;
+};
+
+struct daemon {
+    const struct command_line *command_line;
+    struct capacity capacity;
+    struct sockets sockets;
+    struct config *started_with; /* NULL while that is still the current one */
+    struct workers *workers;
+    ph_admin *admin;
+    struct scenario_service *scenarios;
+    struct daemon_figures figures;
+
+    /* A reload and a stop each hold this while they direct the workers. */
+    pthread_mutex_t control;
+    /* Held briefly, to replace `current` or to use it without holding `control`. */
+    pthread_mutex_t current_lock;
+    struct generation current;
+
+    ph_loop *loop;
+    struct watcher signals;
+    int signal_fd;
+    struct reloader reloader;
+    struct job stop_job;
+    ph_timer *stop_timer;
+    uint64_t stop_deadline, watchdog_period;
+    atomic_bool stopping;
+    bool drain_begun, watchdog_withheld;
+};
+
+/* Serves until told to stop. Returns the exit status. */
+int daemon_run(const struct command_line *command_line);
+/* Puts a generation in force, or returns -errno and leaves the current one. */
+int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error);
+
+/* reload.c */
+void reloader_init(struct reloader *reloader);
+/* For SIGHUP, or for RELOAD_SIGNAL with its number. */
+void reload_on_signal(struct daemon *daemon, const int *reply_number);
+/* The handler of POST /reload, whose arg is the daemon. */
+void reload_on_request(ph_request *request, void *arg);
+/* Refuses those who wait, and all who come later. */
+void reloader_close(struct daemon *daemon);
+
+/* stop.c */
+int stop_prepare(struct daemon *daemon);
+/* For SIGTERM and SIGINT. The second one does not return. */
+void stop_on_signal(struct daemon *daemon);
+
+/* health.c: the status line and the watchdog. */
+int health_start(struct daemon *daemon);

@@ -1,0 +1,99 @@
+#include "daemon/generation.h"
+
+#include "daemon/user.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+enum { LOG_PATIENCE_MS = 500, TOKEN_MAX = 512 };
+
+static int load_token(const char *path, struct buffer *token, struct error *error)
+{
+    int err = config_read_file(path, token);
+    if (err)
+        return error_set(error, err, "cannot read admin-token-file %s: %s", path, strerror(-err));
+    if (span_starts_with(buffer_span(token), UTF8_BOM))
+        buffer_consume(token, UTF8_BOM.length);
+    token->data[token->length] = '\0';
+    buffer_consume(token, strspn(token->data, " \t\r\n"));
+    size_t length = 0;
+    while (length < token->length && token->data[length] > ' ' && token->data[length] < 0x7f)
+        length++;
+    if (!length || length > TOKEN_MAX ||
+        length + strspn(token->data + length, " \t\r\n") != token->length)
+        return error_set(error, -EINVAL,
+                         "admin-token-file %s must hold one word of 1 to %d ASCII characters", path,
+                         TOKEN_MAX);
+    token->data[length] = '\0';
+    return 0;
+}
+
+int generation_load(struct generation *generation, const char *path, const struct list *flags,
+                    const struct generation *previous, struct error *error)
+{
+    *generation = (struct generation){0};
+    int err = config_load(path, flags, &generation->config, error);
+    const struct config *config = generation->config;
+    if (!err && config->chain_count)
+        err = tls_context_load(config->certificates, config->chain_count,
+                               previous ? previous->tls : NULL, &generation->tls, error);
+    if (!err && config->admin_token_file)
+        err = load_token(config->admin_token_file, &generation->admin_token, error);
+    return user_explain(err, error);
+}
+
+int generation_check_roots(const struct generation *generation, struct error *error)
+{
+    const struct sites *sites = generation->config->sites;
+    return sites ? user_explain(sites_check(sites, error), error) : 0;
+}
+
+int generation_open_log(struct generation *generation, struct error *error)
+{
+    const struct config *config = generation->config;
+    if (!config->access_log)
+        return 0;
+    return user_explain(
+        access_log_open(config->access_log, config->access_format, &generation->log, error), error);
+}
+
+static bool warn_if_unreadable(const char *path)
+{
+    if (!path || access(path, R_OK) == 0)
+        return false;
+    struct error error;
+    user_explain(error_set(&error, -errno, "a reload will fail, as it cannot read %s: %s", path,
+                           strerror(errno)),
+                 &error);
+    log_line(LOG_WARNING, "%s", error.text);
+    return true;
+}
+
+void generation_warn_unreadable(const struct generation *generation, const char *path)
+{
+    const struct config *config = generation->config;
+    warn_if_unreadable(path);
+    warn_if_unreadable(config->admin_token_file);
+    for (size_t i = 0; i < config->chain_count; i++)
+        if (!warn_if_unreadable(config->certificates[i].key_file))
+            warn_if_unreadable(config->certificates[i].chain_file);
+}
+
+void generation_close_log(struct generation *generation)
+{
+    uint64_t unwritten = access_log_close(generation->log, LOG_PATIENCE_MS);
+    generation->log = NULL;
+    if (unwritten)
+        log_line(LOG_WARNING, "%" PRIu64 " lines have not reached the access log %s", unwritten,
+                 generation->config->access_log);
+}
+
+void generation_clear(struct generation *generation)
+{
+    generation_close_log(generation);
+    tls_context_drop(generation->tls);
+    buffer_free(&generation->admin_token);
+    config_free(generation->config);
+    *generation = (struct generation){0};
+}

@@ -1,0 +1,114 @@
+#include "daemon/logger.h"
+
+#include "base/log.h"
+#include "daemon/outbox.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
+
+enum { RECORD_MAX = 8192, FIELDS_MAX = 32 };
+
+static const char message_field[] = "MESSAGE=";
+static bool to_journal;
+
+static bool stderr_is_journal(void)
+{
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat st;
+    char own[2 * NUMBER_DIGITS_MAX + 2];
+    if (!stream || fstat(STDERR_FILENO, &st) < 0)
+        return false;
+    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+    return strcmp(stream, own) == 0;
+}
+
+/* Not stdio: a stalled write would hold the lock that exit needs. */
+static void write_to_stderr(int priority, const char *message)
+{
+    char line[RECORD_MAX + sizeof "phased: \n"];
+    int length = to_journal ? snprintf(line, sizeof line, "<%d>%s\n", priority, message)
+                            : snprintf(line, sizeof line, "phased: %s\n", message);
+    for (struct span rest = {line, (size_t)length}; rest.length;) {
+        ssize_t count = write(STDERR_FILENO, rest.data, rest.length);
+        if (count > 0)
+            rest = span_skip(rest, (size_t)count);
+        else if (count < 0 && errno == EAGAIN)
+            poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, -1);
+        else if (count == 0 || errno != EINTR)
+            return;
+    }
+}
+
+static int write_to_journal(int priority, struct span record)
+{
+    char priority_field[] = "PRIORITY=0";
+    char identifier[] = "SYSLOG_IDENTIFIER=phased";
+    priority_field[strlen("PRIORITY=")] += (char)LOG_PRI(priority);
+    struct iovec fields[FIELDS_MAX] = {{priority_field, strlen(priority_field)},
+                                       {identifier, strlen(identifier)}};
+    int count = 2;
+    while (record.data && count < FIELDS_MAX) {
+        struct span field = span_cut(&record, '\0');
+        fields[count++] = (struct iovec){(char *)field.data, field.length};
+    }
+    return sd_journal_sendv(fields, count);
+}
+
+/* A record is NAME=value fields with NULs between them, the message first. */
+static void write_record(int priority, struct span record)
+{
+    if (!to_journal || write_to_journal(priority, record) < 0)
+        write_to_stderr(priority, record.data + strlen(message_field));
+}
+
+static void deliver(int priority, struct span record, uint64_t dropped)
+{
+    write_record(priority, record);
+    if (!dropped)
+        return;
+    char note[128];
+    snprintf(note, sizeof note, "%s%" PRIu64 " messages were dropped: the log's reader is too slow",
+             message_field, dropped);
+    write_record(LOG_WARNING, span_of(note));
+}
+
+static struct outbox outbox = OUTBOX_INIT(deliver);
+
+static void send_line(int priority, const char *message, const char *const *fields)
+{
+    char record[RECORD_MAX];
+    char *end = put_span(record, span_of(message_field));
+    end = put_span(end, (struct span){message, strnlen(message, sizeof record * 3 / 4)});
+    for (; to_journal && fields && *fields; fields++) {
+        if (strlen(*fields) + 2 > (size_t)(record + sizeof record - end))
+            continue;
+        *end++ = '\0';
+        end = put_span(end, span_of(*fields));
+    }
+    *end = '\0';
+    outbox_send(&outbox, priority, span_between(record, end));
+}
+
+void logger_install(void)
+{
+    to_journal = stderr_is_journal();
+    log_set_sink(send_line);
+}
+
+int logger_start(void)
+{
+    return outbox_start(&outbox, "phased log");
+}
+
+void logger_stop(void)
+{
+    outbox_close(&outbox);
+}

@@ -1,0 +1,9 @@
+/* Where log_line goes: to the journal, with priorities and fields, if stderr leads there. */
+#pragma once
+
+/* Call before any thread starts. */
+void logger_install(void);
+/* From here on no caller waits for the reader. Returns 0 or -errno. */
+int logger_start(void);
+/* Waits a moment for the last lines. */
+void logger_stop(void);

@@ -1,0 +1,31 @@
+/* The listening sockets: passed by systemd, kept by it from the last run, or bound here. */
+#pragma once
+
+#include "daemon/config.h"
+
+enum socket_origin { SOCKET_BOUND, SOCKET_ACTIVATED, SOCKET_STORED };
+enum { STORE_NAME_SIZE = 32 };
+
+struct bound_socket {
+    struct endpoint endpoint; /* with the real port */
+    int fd;                   /* -1 once closed */
+    enum socket_origin origin;
+    char store_name[STORE_NAME_SIZE];
+};
+
+struct sockets {
+    struct bound_socket all[ENDPOINTS_MAX];
+    size_t count;
+    bool overridden[ENDPOINT_ADMIN + 1]; /* the operator's addresses gave way to passed sockets */
+};
+
+/* Call before any thread starts. Returns 0 or -errno; either way, call sockets_close. */
+int sockets_open(struct sockets *sockets, const struct config *config, struct error *error);
+bool sockets_have(const struct sockets *sockets, enum endpoint_kind kind);
+/* Has systemd keep the ones bound here, so that they outlive a restart or a crash. */
+void sockets_store(struct sockets *sockets);
+/* Logs a line for each. */
+void sockets_announce(const struct sockets *sockets);
+/* Closes those that serve the site, so that new clients are refused and not left waiting. */
+void sockets_close_public(struct sockets *sockets);
+void sockets_close(struct sockets *sockets);

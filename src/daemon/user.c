@@ -1,0 +1,62 @@
+#include "daemon/user.h"
+
+#include "base/span.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+static char own_name[64];
+
+static const struct passwd *find_user(const char *name)
+{
+    const struct passwd *user = getpwnam(name);
+    uint64_t number;
+    if (!user && span_to_number(span_of(name), &number) && number < UINT32_MAX)
+        return getpwuid((uid_t)number);
+    return user;
+}
+
+static void remember_name(const struct passwd *user)
+{
+    if (user)
+        snprintf(own_name, sizeof own_name, "%s", user->pw_name);
+    else
+        snprintf(own_name, sizeof own_name, "%u", geteuid());
+}
+
+int user_become(const char *name, struct error *error)
+{
+    if (!name && geteuid() != 0) {
+        remember_name(getpwuid(geteuid()));
+        return 0;
+    }
+    name = name ? name : "nobody";
+    const struct passwd *user = find_user(name);
+    if (!user)
+        return error_set(error, -EINVAL, "user: there is no user '%s'", name);
+    remember_name(user);
+    uid_t uid = user->pw_uid;
+    gid_t gid = user->pw_gid;
+    if (uid == geteuid())
+        return 0;
+    if (geteuid() != 0)
+        return error_set(error, -EPERM, "user: only root can become '%s'", name);
+    if (initgroups(own_name, gid) < 0 || setgid(gid) < 0 || setuid(uid) < 0 ||
+        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_set(error, -errno, "cannot become user %s: %s; --user root stays root", name,
+                         strerror(errno));
+    return 0;
+}
+
+int user_explain(int code, struct error *error)
+{
+    size_t length = strlen(error->text);
+    if ((code == -EACCES || code == -EPERM) && *own_name)
+        snprintf(error->text + length, sizeof error->text - length, " (phased runs as user %s)",
+                 own_name);
+    return code;
+}
