@@ -53,6 +53,7 @@ static void respond(struct connection *connection, ph_request *request, const st
     char *out = stream_reserve(stream, length);
     if (out)
         stream_commit(stream, (size_t)(put_head(out, connection, request, fields) - out));
+    connection->http1.streams = request->source != NULL;
     if (request->source)
         return;
     if (request->content_left > 0)
@@ -65,6 +66,7 @@ static void fill(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
     ph_request *request = connection->http1.current;
+    connection->http1.streams = false;
     if (!request || !request->source)
         return;
     do {
@@ -77,7 +79,8 @@ static void fill(struct stream *stream)
             break;
         }
         request_write(request, request->piece.length);
-    } while (request->source && stream_unsent(stream) < connection->server->limits.max_output);
+    } while (request->source && !stream->error &&
+             stream_unsent(stream) < connection->server->limits.max_output);
     if (request->source)
         connection->http1.streams = true;
     else
@@ -87,6 +90,7 @@ static void fill(struct stream *stream)
 static void resume(struct connection *connection, ph_request *request)
 {
     (void)request;
+    connection->http1.streams = true; /* `fill` does not run while there is a backlog */
     stream_cork(&connection->stream);
 }
 
@@ -271,6 +275,8 @@ static void woken(struct stream *stream)
 static void ended(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
+    if (connection->input.length > 0 && !connection->http1.input_waits)
+        take_kept_input(connection); /* its last bytes may not have been worth parsing */
     bool between_requests = connection->wait != WAIT_SEND && stream_unsent(stream) == 0;
     if (stream->write_shut || between_requests)
         connection_close(connection);
@@ -293,7 +299,6 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
         return;
     if (connection->http1.streams)
         stream_cork(stream);
-    connection->http1.streams = false;
     if (connection->http1.input_waits) { /* it waited for its own client, not for the loop */
         connection->http1.arrived_at = now;
         if (!answering(connection))

@@ -30,7 +30,8 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
     struct http2 *http2 = connection->http2;
     http2_drop_heading(http2);
     http2->head_size = 0;
-    if (frame->headers.cat != NGHTTP2_HCAT_REQUEST)
+    /* A last GOAWAY that is still queued promises that later streams were not processed. */
+    if (frame->headers.cat != NGHTTP2_HCAT_REQUEST || http2->said_last_goaway)
         return 0;
     ph_request *request = request_new(connection);
     if (!request)

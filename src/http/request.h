@@ -72,6 +72,7 @@ struct ph_request {
     struct http_head head;
     const struct peer *peer; /* valid in the handler's call and in the log hook */
     bool secure;
+    uint64_t started_at; /* when the handler was called */
 
     /* The handler, and its source, add the time that the request spent waiting on the pool. */
     uint64_t pool_wait, disk_time;
@@ -89,7 +90,7 @@ struct ph_request {
     ph_http_server *server;
     struct connection *connection;         /* NULL once the client has gone */
     uint64_t content_length, content_left; /* left to write to the stream */
-    uint64_t content_received, started_at;
+    uint64_t content_received;
     struct http_source *source;
     int32_t stream_id;
     bool dispatched, responded, closes;

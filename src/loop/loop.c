@@ -150,6 +150,7 @@ int ph_loop_run(ph_loop *loop)
     }
     meter_run_end(loop->meter);
     loop->running = loop->stopping = false;
+    loop->phase = PH_PHASE_TIMERS;
     return err;
 }
 
