@@ -217,9 +217,13 @@ static void copy_request(struct request_text *text, struct span method, struct s
     size_t whole = method.length + 1 + target.length;
     method.length = smaller(method.length, REQUEST_TEXT_MAX - 1);
     target.length = smaller(target.length, REQUEST_TEXT_MAX - 1 - method.length);
-    char *end = put_span(text->bytes, method);
-    *end++ = ' ';
-    text->length = (uint8_t)(put_span(end, target) - text->bytes);
+    /* GCC makes a bounded memcpy a `rep movs`, which is slow to start; it leaves memmove alone. */
+    if (method.length)
+        memmove(text->bytes, method.data, method.length);
+    text->bytes[method.length] = ' ';
+    if (target.length)
+        memmove(text->bytes + method.length + 1, target.data, target.length);
+    text->length = (uint8_t)(method.length + 1 + target.length);
     text->cut = text->length < whole;
 }
 
