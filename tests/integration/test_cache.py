@@ -1,0 +1,142 @@
+"""The cache against the file system under random changes, and its bounds."""
+
+import os
+import random
+import shutil
+from contextlib import suppress
+from itertools import product
+from pathlib import Path
+
+import pytest
+from fetchers import SMALL_FILE_MAX, fetcher, jobs, let_changes_show, let_stamps_settle, lookups
+from harness import wait_until, write_file
+
+TREES = 12
+FOLDERS = ["", "a/", "b/", "a/b/"]
+NAMES = ["a", "b", "f", "f.gz", "index.html"]
+ROUNDS = int(os.environ.get("PHASED_MODEL_ROUNDS", 9))
+
+
+def resolve(root, path):
+    """Where the path leads, or None if any step of it is missing or outside the root."""
+    at = root
+    for name in path.split("/"):
+        try:
+            at = Path(os.path.realpath(at / name, strict=True))
+        except OSError:
+            return None
+        if not at.is_relative_to(root) or not os.path.exists(at):
+            return None
+    return at
+
+
+def expected(root, path):
+    name = path + "index.html" if path.endswith("/") else path
+    file = resolve(root, name) if os.path.exists(root / name) else None
+    if file and file.is_dir() and name == path:
+        return 301, b"Moved Permanently"
+    if not file or not file.is_file():
+        return 404, b"Not Found"
+    sibling = resolve(root, f"{name}.gz") if os.path.exists(root / f"{name}.gz") else None
+    if sibling and sibling.is_file() and sibling.stat().st_mtime >= file.stat().st_mtime:
+        file = sibling
+    return 200, file.read_bytes()
+
+
+def remove(path):
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def change(dice, tree, outside):
+    path, other = (tree / (dice.choice(FOLDERS) + dice.choice(NAMES)) for _ in range(2))
+    if not all(Path(os.path.realpath(each.parent)).is_relative_to(tree) for each in (path, other)):
+        return
+    action = dice.choice(["write"] * 4 + ["folder", "link", "link", "move", "hard", "remove"])
+    if action != "write" or path.is_symlink():
+        remove(path)
+    if action == "write":
+        write_file(path, dice.randbytes(8) * dice.choice([1] * 9 + [SMALL_FILE_MAX // 7]))
+        os.utime(path, (mtime := dice.choice([10**9, 10**9 + 1]), mtime))
+    elif action == "folder":
+        path.mkdir(parents=True)
+    elif action == "link":
+        target = dice.choice([other, other, other.parent, outside, outside / "f", outside.parent])
+        path.symlink_to(dice.choice([target, os.path.relpath(target, path.parent)]))
+    elif action == "move":
+        other.rename(path)
+    elif action == "hard":
+        os.link(other, path, follow_symlinks=False)
+
+
+@pytest.mark.parametrize(
+    ("seed", "flags", "prefix"),
+    [(1, [], []), (2, ["--cache-size", "400K"], ["prlimit", "--nofile=128"])],
+    ids=["roomy", "cramped"],
+)
+def test_the_cache_agrees_with_the_disk_and_nothing_escapes(phased, root, seed, flags, prefix):
+    dice = random.Random(seed)
+    outside = root.with_name("outside")
+    for name in NAMES:
+        write_file(outside / name, "outside the root")
+    trees = [root / str(number) for number in range(TREES)]
+    paths = [f"{t.name}/{f}{n}" for t, f, n in product(trees, FOLDERS, ["", "a", "b", "f"])]
+    daemon = phased("--workers", 1, *flags, prefix=prefix)
+    served = 0
+    with fetcher(daemon) as fetch:
+        for round_number in range(ROUNDS):
+            for tree in trees:
+                for _ in range(dice.choice([0, 1, 1, 3]) if round_number else 20):
+                    with suppress(OSError):
+                        change(dice, tree, outside)
+            model = {path: expected(root, path) for path in paths}
+            for wait in [let_changes_show] + [let_stamps_settle] * (round_number % 2 == 0):
+                wait()
+                for path in dice.sample(paths, len(paths)):
+                    response = fetch(f"/{path}", {"Accept-Encoding": "gzip"})
+                    assert (response.status, response.body) == model[path], (round_number, path)
+                    served += response.status == 200
+    assert served > 100 and lookups(daemon, "revalidated") > 0
+
+
+def test_memory_and_descriptors_stay_within_their_limits(phased, root):
+    for number in range(300):
+        write_file(root / f"{number % 60}/{number}", b"%5d" % number * 2000)
+    daemon = phased("--workers", 1, "--cache-size", "1M", prefix=["prlimit", "--nofile=200"])
+    with fetcher(daemon) as fetch:
+        for number in [*range(300)] * 2:
+            assert fetch(f"/{number % 60}/{number}").body == b"%5d" % number * 2000
+    metrics = daemon.metrics()
+    assert 2**19 < metrics.sum("phased_cache_bytes") <= 2**20
+    assert 0 < metrics.sum("phased_cache_descriptors") <= 50
+    assert metrics.sum("phased_cache_evictions_total") > 0
+
+
+@pytest.mark.parametrize("pattern", ["/absent-{}", "/absent-{}/below", "/absent-é{}"])
+def test_a_flood_of_missing_paths_evicts_no_file(phased, root, pattern):
+    write_file(root / "file", "content")
+    daemon = phased("--workers", 1, "--cache-size", "100K")
+    let_stamps_settle()
+    with fetcher(daemon) as fetch:
+        fetch("/file")
+        for number in range(1000):
+            assert fetch(pattern.format(number).replace("é", "%C3%A9")).status == 404
+        assert daemon.metrics().sum("phased_cache_bytes") < 20_000
+        loads = lookups(daemon, "pool") + lookups(daemon, "kernel")
+        assert fetch("/file").text == "content"
+        assert lookups(daemon, "pool") + lookups(daemon, "kernel") == loads
+    if pattern.isascii():  # a listing of the folder answered for most
+        assert jobs(daemon, "folder list") == 1 and loads < 500
+
+
+def test_an_idle_worker_lets_go_of_deleted_files(phased, root):
+    daemon = phased("--workers", 1)
+    for name, size in {"small": 10, "docs/large": 2**20}.items():
+        path = write_file(root / name, bytes(size))
+        assert daemon.get(f"/{name}").body == bytes(size)
+        path.unlink()
+    assert daemon.metrics().sum("phased_cache_descriptors") > 0
+    wait_until(lambda: daemon.metrics().sum("phased_cache_descriptors") == 0)
+    assert wait_until(lambda: jobs(daemon, "file close")) == 1

@@ -1,0 +1,254 @@
+"""Changes on disk show within 50 ms, and no download mixes two versions."""
+
+import os
+import random
+import shutil
+import time
+
+import pytest
+from fetchers import (
+    PROTOCOLS,
+    SMALL_FILE_MAX,
+    fetcher,
+    jobs,
+    let_changes_show,
+    let_stamps_settle,
+    lookups,
+)
+from harness import Wrk, wait_until, write_file
+
+MTIME = 1_600_000_000
+MIB = 2**20
+
+
+def put(path, content):
+    """Writes in place, and with one mtime, which is the hardest change to see."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "r+b" if path.exists() else "wb") as file:
+        file.write(content)
+    os.utime(path, (MTIME, MTIME))
+    return path
+
+
+def point(link, target):
+    link.with_name("next").symlink_to(target)
+    link.with_name("next").replace(link)
+
+
+def overwrite(site, content):
+    put(site / "a/b/file", content)
+
+
+def rename_over(site, content):
+    put(site / "new", content).replace(site / "a/b/file")
+
+
+def write_through_hard_link(site, content):
+    put(site / "hard", content)
+
+
+def replace_parent(site, content):
+    put(site / "new/b/file", content)
+    (site / "a").rename(site / "old")
+    (site / "new").rename(site / "a")
+
+
+def repoint_folder_link(site, content):
+    put(site / "new/file", content)
+    point(site / "linked", "new")
+
+
+def repoint_file_link(site, content):
+    point(site / "link", put(site / "new", content).name)
+
+
+def swap_config_map(site, content):
+    put(site / "..new/file", content)
+    point(site / "..data", "..new")
+
+
+CHANGES = {
+    overwrite: "a/b/file",
+    rename_over: "a/b/file",
+    write_through_hard_link: "a/b/file",
+    replace_parent: "a/b/file",
+    repoint_folder_link: "linked/file",
+    repoint_file_link: "link",
+    swap_config_map: "mapped",
+}
+
+
+def warm(fetch, paths, headers=None):
+    """Fetches until the server trusts its cheapest check. Returns the last responses."""
+    let_stamps_settle()
+    for _ in range(4):
+        responses = [fetch(path, headers) for path in paths]
+        let_changes_show()
+    return responses
+
+
+@pytest.mark.parametrize(
+    ("protocol", "size"), [("http", 10), ("h2", 100_000), ("http", 2 * SMALL_FILE_MAX + 1)]
+)
+def test_a_replacement_of_equal_size_and_mtime_shows(phased, root, certificate, protocol, size):
+    for change in CHANGES:
+        site = root / change.__name__
+        os.link(put(site / "a/b/file", b"o" * size), site / "hard")
+        for link, target in {"linked": "a/b", "link": "a/b/file", "..data": "a/b"}.items():
+            (site / link).symlink_to(target)
+        (site / "mapped").symlink_to("..data/file")
+    paths = [f"/{change.__name__}/{name}" for change, name in CHANGES.items()]
+    daemon = phased("--workers", 1, tls=certificate)
+    with fetcher(daemon, protocol) as fetch:
+        before = warm(fetch, paths)
+        assert lookups(daemon, "revalidated") > 0
+        for change in CHANGES:
+            change(root / change.__name__, b"n" * size)
+        let_changes_show()
+        for path, old in zip(paths, before, strict=True):
+            new = fetch(path, {"If-None-Match": old.headers["ETag"]})
+            assert (old.body, new.status, new.body) == (b"o" * size, 200, b"n" * size), path
+
+
+def test_files_and_siblings_come_and_go(phased, root):
+    for name in ("deleted/file", "gains/file", "loses/file", "loses/file.gz", "created/other"):
+        put(root / name, name.encode())
+    for name in ("outdated/file", "outdated/file.gz", "renewed/file", "renewed/file.gz"):
+        put(root / name, name.encode())
+    put(root / "denied/file", b"denied/file")
+    os.utime(root / "renewed/file.gz", (1, 1))
+    names = ["deleted", "gains", "loses", "created", "created/deep", "outdated", "renewed", "denied"]
+    paths = [f"/{name}/file" for name in names]
+    accept = {"Accept-Encoding": "gzip"}
+    with fetcher(phased("--workers", 1)) as fetch:
+        let_stamps_settle()
+        for number in range(40):  # enough for the folder to be listed
+            fetch(f"/created/absent-{number}")
+        before = [response.text for response in warm(fetch, paths, accept)]
+        (root / "deleted/file").unlink()
+        (root / "loses/file.gz").unlink()
+        for name in ("gains/file.gz", "created/file", "created/deep/file"):
+            put(root / name, name.encode())
+        os.utime(root / "outdated/file")
+        os.utime(root / "renewed/file.gz")
+        (root / "denied/file").chmod(0)
+        let_changes_show()
+        after = [fetch(path, accept).text for path in paths]
+    assert list(zip(before, after, strict=True)) == [
+        ("deleted/file", "Not Found"),
+        ("gains/file", "gains/file.gz"),
+        ("loses/file.gz", "loses/file"),
+        ("Not Found", "created/file"),
+        ("Not Found", "created/deep/file"),
+        ("outdated/file.gz", "outdated/file"),
+        ("renewed/file", "renewed/file.gz"),
+        ("denied/file", "Forbidden"),
+    ]
+
+
+def test_the_root_is_swapped_rolled_back_removed_and_restored(phased, folder):
+    current = folder / "current"
+    for release in ("one", "two"):
+        put(folder / release / "docs/file", release.encode())
+    current.symlink_to("one")
+    with fetcher(phased("--root", current, "--workers", 1)) as fetch:
+        assert warm(fetch, ["/docs/file"])[0].text == "one"
+        for target, text in [("two", "two"), ("one", "one"), ("gone", "Not Found"), ("two", "two")]:
+            point(current, target)
+            let_changes_show()
+            assert fetch("/docs/file").text == text
+
+
+def test_no_request_fails_while_releases_are_swapped_and_deleted(phased, folder):
+    put(folder / "0/docs/file", b"content")
+    (folder / "current").symlink_to("0")
+    daemon = phased("--root", folder / "current", "--workers", 1, "--cache-size", 0)
+    with Wrk(daemon.url("/docs/file"), seconds=30, connections=4) as load:
+        for release in range(1, 60):
+            put(folder / f"{release}/docs/file", b"content")
+            point(folder / "current", str(release))
+            shutil.rmtree(folder / str(release - 1))
+            time.sleep(0.015)
+        load.stop().assert_clean()
+
+
+def test_small_files_have_the_same_etag_on_every_replica(phased, folder):
+    write_file(folder / "one/file", "same")
+    put(folder / "two/file", b"same")
+    one, two = (phased("--root", folder / name).get("/file") for name in ("one", "two"))
+    assert one.headers["ETag"] == two.headers["ETag"] is not None
+
+
+def test_a_new_large_file_has_its_lasting_etag_at_once(phased, root):
+    daemon = phased("--workers", 2)
+    write_file(root / "file", bytes(MIB))
+    etag = daemon.get("/file").headers["ETag"]
+    let_stamps_settle()
+    for _ in range(4):
+        assert daemon.get("/file", {"If-None-Match": etag}).status == 304
+
+
+def test_a_busy_medium_file_is_sent_from_a_copy_that_cannot_change(phased, root, certificate):
+    content = random.Random(3).randbytes(MIB + 5)
+    put(root / "file", content)
+    daemon = phased("--workers", 1, tls=certificate)
+    wait_until(lambda: daemon.get("/file").body == content and jobs(daemon, "file snapshot"))
+    for protocol in PROTOCOLS:
+        with fetcher(daemon, protocol) as fetch:
+            assert fetch("/file").body == content
+            assert fetch("/file", {"Range": "bytes=70000-"}).body == content[70000:]
+    with fetcher(daemon) as fetch:
+        fetch.begin("/file")
+        put(root / "file", bytes(len(content)))
+        assert fetch.finish() == content
+
+
+@pytest.fixture(scope="module")
+def big():
+    """More than the sockets' buffers and the copied tail together."""
+    return random.Random(4).randbytes(MIB + 1) * 28
+
+
+@pytest.fixture(scope="module")
+def downloads(module_phased, certificate):
+    return module_phased("--workers", 1, tls=certificate)
+
+
+def download_during(change, daemon, protocol, path, content):
+    put(path, content)
+    let_changes_show()
+    with fetcher(daemon, protocol) as fetch:
+        assert fetch.begin(f"/{path.name}").headers["Content-Length"] == str(len(content))
+        change(path)
+        return fetch.finish()
+
+
+HARMLESS = {
+    "renamed-over": lambda path: put(path.with_name("new"), b"new").replace(path),
+    "deleted": lambda path: path.unlink(),
+    "moved": lambda path: path.rename(path.with_name("elsewhere")),
+    "linked": lambda path: os.link(path, f"{path}-link"),
+    "chmod": lambda path: path.chmod(0o444),
+}
+HARMFUL = {
+    "truncated": lambda path: os.truncate(path, 20 * MIB),
+    "rewritten": lambda path: path.write_bytes(bytes(path.stat().st_size)),
+    "patched-with-old-mtime": lambda path: put(path, b"patch"),
+}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "name"), [*(("http", name) for name in HARMLESS), ("h2", "renamed-over")]
+)
+def test_a_download_keeps_its_version(downloads, module_phased, big, protocol, name):
+    path = module_phased.root / f"{protocol}-{name}"
+    assert download_during(HARMLESS[name], downloads, protocol, path, big) == big
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("name", HARMFUL)
+def test_a_download_of_a_changed_file_is_cut_short(downloads, module_phased, big, protocol, name):
+    path = module_phased.root / f"{protocol}-{name}"
+    before = downloads.metrics().sum("phased_file_failures_total", reason="changed")
+    assert len(download_during(HARMFUL[name], downloads, protocol, path, big)) < len(big)
+    assert downloads.metrics().sum("phased_file_failures_total", reason="changed") == before + 1

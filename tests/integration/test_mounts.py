@@ -1,0 +1,178 @@
+"""Mounts inside the root: slow, hung, failing and local. They live in a private namespace."""
+
+import os
+import signal
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from fetchers import fetcher, jobs, let_changes_show, let_stamps_settle, lookups
+from harness import SOURCE, Process, run, wait_until, write_file
+
+BIN, ISO = b"s" * 2**14, b"s" * 2**20
+
+pytestmark = pytest.mark.skipif(
+    not os.access("/dev/fuse", os.W_OK)
+    or run("unshare", "--mount", "true").returncode != 0
+    or run("pkg-config", "fuse3").returncode != 0,
+    reason="needs root, /dev/fuse and libfuse3-dev",
+)
+
+
+@pytest.fixture(scope="module")
+def slowfs(tmp_path_factory):
+    program = tmp_path_factory.mktemp("slowfs") / "slowfs"
+    flags = run("pkg-config", "--cflags", "--libs", "fuse3").stdout.split()
+    result = run("cc", "-o", program, SOURCE / "tests/slowfs.c", *flags)
+    assert result.returncode == 0, result.stderr
+    return program
+
+
+class Mounts:
+    def __init__(self, stack, slowfs):
+        self.stack = stack
+        self.slowfs = slowfs
+        holder = self.start("unshare", "--mount", "sh", "-c", "echo ready; exec sleep 600")
+        holder.wait_for_log("ready")
+        self.enter = ["nsenter", "--mount", "--target", str(holder.pid)]
+        self.view = Path(f"/proc/{holder.pid}/root")
+
+    def start(self, *command):
+        process = Process(command)
+        self.stack.callback(process.wait)
+        self.stack.callback(process.process.kill)
+        return process
+
+    def inside(self, path):
+        return self.view / path.relative_to("/")
+
+    def slow(self, path, delay_ms=1):
+        path.mkdir(parents=True, exist_ok=True)
+        process = self.start(*self.enter, self.slowfs, delay_ms, path)
+        wait_until(self.inside(path / "probe.bin").exists, "the mount")
+        return process
+
+    def in_memory(self, path):
+        path.mkdir(exist_ok=True)
+        assert run(*self.enter, "mount", "-t", "tmpfs", "tmpfs", path).returncode == 0
+
+
+@pytest.fixture
+def mounts(slowfs, phased):
+    with ExitStack() as stack:
+        yield Mounts(stack, slowfs)
+
+
+@contextmanager
+def hung(mount):
+    mount.signal(signal.SIGSTOP)
+    os.waitpid(mount.pid, os.WUNTRACED)
+    try:
+        yield
+    finally:
+        mount.signal(signal.SIGCONT)
+
+
+def ask(daemon, path):
+    connection = daemon.connect()
+    connection.send(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    return connection
+
+
+def answer(connection):
+    with connection:
+        return connection.read_response()
+
+
+def test_a_hung_mount_takes_nothing_else_with_it(phased, root, mounts):
+    mount = mounts.slow(root / "data/hung")
+    mounts.slow(root / "data/healthy")
+    write_file(root / "data/new/cold", "cold")
+    (root / "absolute").symlink_to(write_file(root / "hot", "hot"))
+    (root / "link.bin").symlink_to("data/hung/a.bin")
+    daemon = phased("--workers", 1, "--pool-threads", 4, prefix=mounts.enter)
+    known = {"/data/hung/a.bin": BIN, "/data/hung/a.iso": ISO, "/link.bin": BIN}
+    for path, content in [*known.items(), ("/hot", b"hot")] * 2:
+        assert daemon.get(path).body == content
+    with hung(mount):
+        let_changes_show()
+        del known["/link.bin"]
+        wanted = {**known, **{f"/data/hung/{number}.bin": BIN for number in range(20)}}
+        waiting = [ask(daemon, path) for path in wanted]
+        ask(daemon, "/data/hung/abandoned.bin").close()
+        for _ in range(3):
+            for path in ("/hot", "/absolute", "/data/new/cold", "/data/healthy/a.iso"):
+                assert daemon.get(path).status == 200, path
+            assert daemon.get("/data/absent").status == 404
+            let_changes_show()
+    assert [answer(connection).body for connection in waiting] == list(wanted.values())
+
+
+def test_a_hung_root_takes_no_other_site_with_it(phased, root, folder, mounts):
+    mount = mounts.slow(folder / "remote")
+    write_file(root / "file", "local")
+    config = f"[site localhost]\nroot = {folder}/remote\n"
+    daemon = phased("--workers", 1, "--pool-threads", 4, config=config, prefix=mounts.enter)
+    assert daemon.get("/a.iso").body == ISO
+    with hung(mount):
+        let_changes_show()
+        waiting = [ask(daemon, f"/{name}.iso") for name in "abcdefgh"]
+        assert daemon.get("/file", {"Host": "other"}).text == "local"
+        daemon.signal(signal.SIGHUP)  # the loads in flight then belong to the old sites
+    assert all(answer(connection).body == ISO for connection in waiting)
+
+
+def test_a_full_queue_refuses_only_what_needs_that_disk(phased, root, mounts):
+    mount = mounts.slow(root / "slow")
+    write_file(root / "hot", "hot")
+    daemon = phased("--workers", 1, "--pool-threads", 2, "--max-pool-queue", 3, prefix=mounts.enter)
+    assert daemon.get("/hot").text == "hot"
+    with hung(mount):
+        waiting = []
+        for number in range(4):  # one runs, and three wait
+            waiting.append(ask(daemon, f"/slow/{number}.bin"))
+            wait_until(lambda done=number + 2: jobs(daemon, "file load") >= done)
+        refused = daemon.get("/slow/refused.bin")
+        assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+        let_changes_show()
+        assert daemon.get("/hot").text == "hot"
+    assert all(answer(connection).body == BIN for connection in waiting)
+    assert daemon.metrics().sum("phased_file_failures_total", reason="pool_queue") == 1
+    assert daemon.get("/slow/refused.bin").body == BIN
+
+
+def test_requests_for_one_cold_file_share_a_load(phased, root, mounts):
+    mount = mounts.slow(root / "slow")
+    daemon = phased("--workers", 1, prefix=mounts.enter)
+    with hung(mount):
+        waiting = [ask(daemon, "/slow/a.bin") for _ in range(20)]
+        wait_until(lambda: lookups(daemon, "shared") == 19)
+        assert lookups(daemon, "pool") == 1
+    assert all(answer(connection).body == BIN for connection in waiting)
+    assert lookups(daemon, "pool") <= 2  # those who came over 40 ms late look once more
+
+
+def test_a_failing_disk_gives_500_or_a_close(phased, root, mounts):
+    mounts.slow(root / "slow")
+    daemon = phased(prefix=mounts.enter)
+    assert daemon.get("/slow/bad.bin").status == 500
+    daemon.wait_for_log("slow/bad.bin: Input/output error")
+    with fetcher(daemon) as fetch:
+        assert fetch.begin("/slow/bad.iso").status == 200
+        assert fetch.finish() == b""
+
+
+def test_a_local_mount_shows_at_once_and_then_needs_no_pool(phased, root, mounts):
+    write_file(root / "memory/file", "under")
+    daemon = phased("--workers", 1, prefix=mounts.enter)
+    let_stamps_settle()
+    assert daemon.get("/memory/file").text == daemon.get("/memory/file").text == "under"
+    mounts.in_memory(root / "memory")
+    write_file(mounts.inside(root / "memory/file"), "over")
+    write_file(mounts.inside(root / "memory/large"), ISO)
+    let_stamps_settle()
+    assert (daemon.get("/memory/file").text, daemon.get("/memory/large").body) == ("over", ISO)
+    loads = lookups(daemon, "pool")
+    let_changes_show()
+    assert daemon.get("/memory/file").text == "over"
+    assert (lookups(daemon, "pool"), jobs(daemon, "file read")) == (loads, 0)

@@ -1,0 +1,160 @@
+"""What a site needs: host names, headers, error pages, a fallback and a redirect to HTTPS."""
+
+import signal
+
+import pytest
+from fetchers import SMALL_FILE_MAX, fetcher
+from harness import wait_until, write_file
+
+CONFIG = """
+[site plain.test *.wild.test]
+root = {root}/plain
+[site deep.wild.test]
+root = {root}/deep
+[site rules.test]
+root = {root}/rules
+header = Strict-Transport-Security: max-age=60
+header = Access-Control-Allow-Origin: *
+header = Cache-Control: no-cache
+header = /assets/* Cache-Control: immutable
+header = /assets/*.map Access-Control-Allow-Origin:
+header = *.html Link: </a.css>; rel=preload
+header = *.html Link: </b.css>; rel=preload
+header = /association Content-Type: application/json
+mime-type = .MAP text/x-map
+not-found = /.errors/404.html
+[site app.test]
+root = {root}/app
+fallback = /index.html
+not-found = /large.html
+[site lost.test]
+root = {root}/plain
+fallback = /absent.html
+not-found = /absent.html
+[site secure.test]
+root = {root}/secure
+https-redirect = 8443
+[site standard.test]
+root = {root}/secure
+https-redirect = 443
+"""
+FILES = """plain/index.html deep/index.html rules/index.html rules/assets/a.js rules/assets/a.js.map
+rules/association rules/.errors/404.html app/index.html app/a.js app/docs/a.txt secure/index.html
+secure/.well-known/acme-challenge/token"""
+LARGE_PAGE = "x" * (SMALL_FILE_MAX + 1)
+
+
+@pytest.fixture(scope="module")
+def daemon(module_phased, certificate):
+    root = module_phased.root
+    for name in FILES.split():
+        write_file(root / name, name)
+    write_file(root / "app/large.html", LARGE_PAGE)
+    write_file(root / "index.html", "default")
+    return module_phased("--workers", 1, config=CONFIG.format(root=root), tls=certificate)
+
+
+@pytest.fixture(params=["http", "h2"])
+def ask(daemon, request):
+    with fetcher(daemon, request.param) as fetch:
+        yield lambda host, path, headers=None, method="GET": fetch(
+            path, {"Host": host, **(headers or {})}, method
+        )
+
+
+def test_the_host_chooses_the_site(ask):
+    for host, text in {
+        "plain.test": "plain/index.html",
+        "PLAIN.Test.:8080": "plain/index.html",
+        "a.b.wild.test": "plain/index.html",
+        "deep.wild.test": "deep/index.html",
+        "wild.test": "default",
+        "[::1]:80": "default",
+        "x" * 300: "default",
+    }.items():
+        assert ask(host, "/").text == text, host
+
+
+def test_headers_by_path(ask):
+    home, script = ask("rules.test", "/"), ask("rules.test", "/%61ssets//a.js")
+    assert home.headers.get_all("Cache-Control") == ["no-cache"]
+    assert home.headers.get_all("Link") == ["</a.css>; rel=preload", "</b.css>; rel=preload"]
+    assert script.headers.get_all("Cache-Control") == ["immutable"]
+    assert script.headers["Link"] is None
+    assert ask("rules.test", "/assets/a.js.map").headers["Access-Control-Allow-Origin"] is None
+    assert ask("plain.test", "/").headers["Cache-Control"] is None
+    for headers in ({"If-None-Match": "*"}, {"Range": "bytes=0-1"}, {"Range": "bytes=0-1,5-6"}):
+        assert ask("rules.test", "/assets/a.js", headers).headers["Cache-Control"] == "immutable"
+
+
+def test_other_answers_have_the_headers_but_not_a_lifetime(ask):
+    for path, method in [("/assets/absent.js", "GET"), ("/assets", "GET"), ("/", "OPTIONS")]:
+        headers = ask("rules.test", path, method=method).headers
+        assert (headers["Access-Control-Allow-Origin"], headers["Cache-Control"]) == ("*", None)
+
+
+def test_hsts_is_sent_only_over_tls(daemon):
+    for path in ("/", "/absent"):
+        plain, secure = (daemon.get(path, {"Host": "rules.test"}, tls) for tls in (False, True))
+        assert plain.headers["Strict-Transport-Security"] is None
+        assert secure.headers["Strict-Transport-Security"] == "max-age=60"
+
+
+def test_media_types_can_be_overridden(ask):
+    assert ask("rules.test", "/assets/a.js.map").headers["Content-Type"] == "text/x-map"
+    assert ask("rules.test", "/association").headers.get_all("Content-Type") == ["application/json"]
+
+
+def test_the_404_page(ask):
+    for path in ("/absent", "/assets/", "/.errors/404.html", "/a%2Fb"):
+        response = ask("rules.test", path, {"If-None-Match": "*", "Range": "bytes=0-1"})
+        assert (response.status, response.text) == (404, "rules/.errors/404.html"), path
+        assert (response.headers["Content-Type"], response.headers["ETag"]) == ("text/html", None)
+    assert ask("app.test", "/absent.js").text == LARGE_PAGE
+    assert ask("lost.test", "/absent").text == "Not Found"
+
+
+def test_the_single_page_fallback(ask):
+    navigates = {"Accept": "text/html,*/*;q=0.8"}
+    for path, headers in [("/users/7", {}), ("/docs/", {}), ("/users/jo.smith", navigates)]:
+        response = ask("app.test", path, headers)
+        assert (response.status, response.text) == (200, "app/index.html"), path
+    assert response.headers["Vary"] == "Accept"
+    assert ask("app.test", "/users/7", {"If-None-Match": response.headers["ETag"]}).status == 304
+    assert ask("app.test", "/a.js", navigates).text == "app/a.js"
+    assert ask("app.test", "/absent.js", {"Accept": "*/*"}).status == 404
+    for path in ("/.git/config", "/.well-known/change-password"):
+        assert ask("app.test", path, navigates).status == 404
+
+
+def test_the_redirect_to_https_spares_acme(daemon):
+    assert daemon.get("/", {"Host": "secure.test"}, tls=True).text == "secure/index.html"
+    for host, path, location in [
+        ("secure.test:80", "/", "https://secure.test:8443/"),
+        ("standard.test", "//a%20b?c=%26", "https://standard.test//a%20b?c=%26"),
+        ("standard.test", "/.well-known/acme-challenge/../../", None),
+    ]:
+        response = daemon.get(path, {"Host": host})
+        assert response.status == 301
+        assert response.headers["Location"] == (location or f"https://{host}{path}")
+    with daemon.connect() as connection:
+        assert connection.request("POST", "/", {"Host": "secure.test"}).status == 308
+    assert daemon.get("/.well-known/acme-challenge/token", {"Host": "secure.test"}).status == 200
+
+
+def test_a_thousand_sites(phased, root):
+    for number in range(1000):
+        write_file(root / f"{number}/index.html", str(number))
+    config = "".join(f"[site s{n}.test]\nroot = {root}/{n}\n" for n in range(1000))
+    with fetcher(phased("--workers", 1, config=config)) as fetch:
+        for number in range(1000):
+            assert fetch("/", {"Host": f"s{number}.test"}).text == str(number)
+
+
+def test_a_reload_changes_the_fields_of_cached_files(phased, root):
+    write_file(root / "file", "content")
+    daemon = phased("--workers", 1, config="header = X-Release: 1\n")
+    assert daemon.get("/file").headers["X-Release"] == "1"
+    write_file(phased.config, "header = X-Release: 2\n")
+    daemon.signal(signal.SIGHUP)
+    wait_until(lambda: daemon.get("/file").headers["X-Release"] == "2")
