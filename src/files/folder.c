@@ -166,7 +166,7 @@ struct folder *folder_nearest(struct files *files, const struct site *site, stru
 /* Takes over `fd`, the folder's path as just resolved, or an error. */
 static bool adopt(struct files *files, struct folder *folder, int fd, uint64_t fresh_until)
 {
-    struct stamp stamp;
+    struct stamp stamp = {0};
     if (fd < 0 || stamp_take_cached(fd, &stamp) != 0 || stamp.device != folder->stamp.device) {
         disk_close(fd);
         distrust(files, folder);
