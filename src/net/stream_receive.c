@@ -121,6 +121,8 @@ static void deliver(struct stream *stream)
         uint64_t arrived_at = arrival_time(net, &net->slots[index]);
         if (!more_to_read(stream, bytes.length))
             stream->watcher.ready = 0;
+        if (stream->handshaking) /* requests report their own arrival */
+            meter_event_arrived(loop_meter(net->loop), arrived_at);
         if (stream->tls)
             tls_receive(stream, bytes, arrived_at);
         else
