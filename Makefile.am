@@ -32,7 +32,6 @@ include src/base/local.mk
 include src/include/local.mk
 include src/loop/local.mk
 include src/loop/meter.mk
-include src/loop/promise.mk
 include src/net/local.mk
 include src/http/local.mk
 include src/net/tls.mk
