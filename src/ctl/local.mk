@@ -22,5 +22,6 @@ check_PROGRAMS += tests/unit/test_period
 tests_unit_test_period_LDADD = libctl.la $(UNIT_LIBS)
 
 # Running scenarios.
+libctl_la_SOURCES += src/ctl/run.c src/ctl/run.h src/ctl/run_live.c src/ctl/run_tally.c
 
 # Controlling a daemon.

@@ -1,5 +1,6 @@
 /* phasectl: finds the command and runs it. */
 #include "ctl/ctl.h"
+#include "ctl/run.h"
 #include "ctl/watch.h"
 
 #include <errno.h>
@@ -18,6 +19,7 @@ static const struct command {
     {"stalls", stalls_command, "list the times that a worker's loop was held up, and why"},
 
     /* Running scenarios. */
+    {"run", run_command, "run a scenario on the event loop, here or on a live worker"},
 
     /* Controlling a daemon. */
 

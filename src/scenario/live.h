@@ -3,9 +3,10 @@
  * GET /scenario/examples
  *   {"allowed": true, "examples": [{"name": "article1-slow-read", "text": "..."}]}
  *
- * POST /scenario?worker=0, with the scenario as the body. `limit_ms=N` lowers the time limit.
+ * POST /scenario?worker=0, with the scenario as the body. `limit_ms=N` lowers the time limit, and
+ * `jitter=SEED` adds short random pauses.
  * 200 once it has run, however it ended; 400 with the same shape and no steps if it does not parse.
- * Other refusals (403, 404, 413, 429, 503) have the admin listener's usual error body.
+ * Other refusals (400, 403, 413, 429, 503) have the admin listener's usual error body.
  *   {"worker": 0, "ms": 105.4,
  *    "status": "ok",        or "unhandled_rejection", "bad_scenario", "limit", "failed"
  *    "error": null,         or what ended it, in words
@@ -33,7 +34,7 @@ enum { SCENARIO_TIME_LIMIT_MS = 10000 };
 
 struct scenario_settings {
     bool allowed;           /* --allow-scenarios */
-    const char *root;       /* readFile stays beneath it; copied */
+    const char *root;       /* readFile stays beneath it, or fails if it is NULL; copied */
     uint32_t time_limit_ms; /* 0 means SCENARIO_TIME_LIMIT_MS */
 };
 

@@ -1,0 +1,148 @@
+#!/usr/bin/env node
+// Checks a scenario runner against recorded cases and against Node.js itself.
+//
+//   node compare.cjs --runner 'phasectl run' DIR...
+//   node compare.cjs --runner 'phasectl run' --generated N [--seed S]
+//
+// The runner is a shell command; the scenario's path is added as its last
+// argument. Scenarios run one at a time. Exit status: 0 when all pass, 1 when
+// any fails, 2 for bad usage.
+'use strict';
+
+const { spawnSync } = require('node:child_process');
+const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
+const { parseArgs } = require('node:util');
+const { generate, fileName } = require('./generate.cjs');
+
+const ORACLE = path.join(__dirname, 'oracle.cjs');
+const USAGE = "usage: compare.cjs --runner 'COMMAND' [--generated N] [--seed S] [--timeout SECONDS] [DIR...]";
+
+function usageError(cause) {
+  console.error(`compare.cjs: ${cause}\n${USAGE}`);
+  process.exit(2);
+}
+
+function run(command, args, seconds) {
+  return spawnSync(command, args, {
+    encoding: 'utf8',
+    stdio: ['ignore', 'pipe', 'pipe'],
+    timeout: seconds * 1000,
+    killSignal: 'SIGKILL',
+  });
+}
+
+// Returns the legal results held in a .out file (see docs/scenarios.md).
+function readExpected(file) {
+  const text = fs.readFileSync(file, 'utf8').replaceAll('\r\n', '\n');
+  return text.split(/^--- or ---\n/m).map((part) => {
+    const trailer = /^--- exit (\d+)(?:, line (\d+))? ---\n?$/m.exec(part);
+    if (!trailer) return { stdout: part, status: 0 };
+    return { stdout: part.slice(0, trailer.index), status: Number(trailer[1]), line: trailer[2] };
+  });
+}
+
+function firstDifference(expected, actual) {
+  const [want, got] = [expected, actual].map((text) => text.match(/[^\n]*\n|[^\n]+/g) ?? []);
+  const at = [...want, undefined].findIndex((line, index) => line !== got[index]);
+  const show = (line) => (line === undefined ? 'end of output' : JSON.stringify(line));
+  return `output line ${at + 1}: expected ${show(want[at])}, got ${show(got[at])}`;
+}
+
+// Returns how the result departs from one legal result, or null if it does not.
+function mismatch(expected, result, file) {
+  if (result.stdout !== expected.stdout) return firstDifference(expected.stdout, result.stdout);
+  if (result.status !== expected.status) return `expected exit ${expected.status}, got ${result.status}`;
+  const prefix = `${file}:${expected.line}: `;
+  if (expected.line && !result.stderr.startsWith(prefix)) return `expected stderr to start with "${prefix}"`;
+  return null;
+}
+
+// Returns the lines of a failure report; none for a pass.
+function check(file, alternatives, options) {
+  const result = run('sh', ['-c', `exec ${options.runner} "$1"`, 'sh', file], options.timeout);
+  if (result.error?.code === 'ETIMEDOUT') return [`still running after ${options.timeout} s`];
+  if (result.error) return [result.error.message];
+  const problems = result.signal
+    ? [`killed by ${result.signal}`]
+    : alternatives.map((expected) => mismatch(expected, result, file));
+  if (problems.includes(null)) return [];
+  const stderr = result.stderr.split('\n').filter(Boolean).slice(0, 5);
+  return [...problems, ...stderr.map((line) => `stderr: ${line}`)];
+}
+
+function listCases(directory) {
+  if (!fs.statSync(directory, { throwIfNoEntry: false })?.isDirectory()) usageError(`${directory} is not a directory`);
+  const names = fs.readdirSync(directory).filter((name) => name.endsWith('.scn')).sort();
+  if (names.length === 0) usageError(`${directory} holds no .scn files`);
+  return names.map((name) => path.join(directory, name));
+}
+
+function checkRecorded(file, options) {
+  const expected = file.replace(/\.scn$/, '.out');
+  return fs.existsSync(expected) ? check(file, readExpected(expected), options) : [`${expected} is missing`];
+}
+
+// A failing scenario stays on disk, with Node's output beside it.
+function checkGenerated(file, seed, options) {
+  fs.writeFileSync(file, generate(seed));
+  const oracle = run(process.execPath, [ORACLE, file], 60);
+  if (oracle.status !== 0) return [`the oracle failed: ${oracle.error?.message ?? oracle.stderr}`];
+  const problems = check(file, [{ stdout: oracle.stdout, status: 0 }], options);
+  if (problems.length === 0) fs.rmSync(file);
+  else fs.writeFileSync(file.replace(/\.scn$/, '.out'), oracle.stdout);
+  return problems;
+}
+
+function readOptions() {
+  let parsed;
+  try {
+    const text = { type: 'string' };
+    parsed = parseArgs({ allowPositionals: true, options: { runner: text, generated: text, seed: text, timeout: text } });
+  } catch (error) {
+    usageError(error.message);
+  }
+  const number = (name, fallback) => {
+    const value = parsed.values[name] ?? fallback;
+    return /^\d{1,9}$/.test(value) ? Number(value) : usageError(`--${name} needs a whole number`);
+  };
+  const options = {
+    runner: parsed.values.runner,
+    generated: number('generated', '0'),
+    seed: number('seed', '1'),
+    timeout: number('timeout', '10'),
+    files: parsed.positionals.flatMap(listCases),
+  };
+  if (!options.runner) usageError('--runner is required');
+  if (options.files.length + options.generated === 0) usageError('nothing to compare');
+  return options;
+}
+
+function main() {
+  const options = readOptions();
+  let passed = 0;
+  let failed = 0;
+  const report = (file, problems) => {
+    if (problems.length === 0) {
+      passed++;
+    } else {
+      failed++;
+      console.log([`FAIL ${file}`, ...problems].join('\n  '));
+    }
+  };
+
+  for (const file of options.files) report(file, checkRecorded(file, options));
+  if (options.generated > 0) {
+    const directory = fs.mkdtempSync(path.join(os.tmpdir(), 'ordering-'));
+    for (let seed = options.seed; seed < options.seed + options.generated; seed++) {
+      const file = path.join(directory, fileName(seed));
+      report(file, checkGenerated(file, seed, options));
+    }
+    if (fs.readdirSync(directory).length === 0) fs.rmdirSync(directory);
+  }
+  console.log(`${passed} passed, ${failed} failed`);
+  process.exitCode = failed > 0 ? 1 : 0;
+}
+
+main();
