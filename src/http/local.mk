@@ -14,3 +14,6 @@ libcore_la_SOURCES += \
 
 check_PROGRAMS += tests/unit/test_http_syntax
 tests_unit_test_http_syntax_LDADD = $(UNIT_LIBS)
+
+check_PROGRAMS += tests/unit/test_http_api
+tests_unit_test_http_api_LDADD = $(UNIT_LIBS)
