@@ -1,6 +1,5 @@
 #include "fuzz.h"
 
-#include "base/buffer.h"
 #include "base/log.h"
 
 #include <signal.h>
@@ -101,4 +100,25 @@ void release(struct span copy)
 {
     if (copy.data)
         free((char *)copy.data - 1);
+}
+
+char *string_of(struct span text)
+{
+    char *string = strndup(text.data ? text.data : "", text.length);
+    require(string);
+    return string;
+}
+
+bool resave(struct span text, struct span indent, struct buffer *out)
+{
+    const struct span byte_order_mark = SPAN("\xef\xbb\xbf");
+    if (span_starts_with(text, byte_order_mark) || contains(text, SPAN("\r")))
+        return false;
+    require(buffer_append(out, byte_order_mark));
+    while (text.length > 0) {
+        buffer_append(out, indent);
+        buffer_append(out, span_cut(&text, '\n'));
+        require(buffer_append(out, SPAN(" \r\n")));
+    }
+    return true;
 }

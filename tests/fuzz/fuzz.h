@@ -1,7 +1,7 @@
 /* What every fuzz target shares. */
 #pragma once
 
-#include "base/span.h"
+#include "base/buffer.h"
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -26,3 +26,9 @@ struct span isolate(struct span text);
  * all. That is how short inputs reach the limits on size. */
 struct span stretch(struct span text, size_t limit);
 void release(struct span copy);
+/* A string with no readable byte after its NUL, for free(). It stops at any NUL in `text`. */
+char *string_of(struct span text);
+
+/* Writes the text as another editor might: with a byte order mark, CRLF, and blanks around lines.
+ * Returns false if it has a mark or a CR already. */
+bool resave(struct span text, struct span indent, struct buffer *out);

@@ -2,41 +2,12 @@
  * they read at their own pace. All must get the same responses, with no timer's help. */
 #include "exchange.h"
 
-#include "http/syntax.h"
-
 enum { INPUT_MAX = 48 * 1024, STEPS = 24, STAYERS = CLIENTS_MAX - 1 };
-
-struct response {
-    uint64_t status, length;
-    bool has_length, from_handler, closes;
-};
-
-/* Returns false if the head was cut short. */
-static bool take_head(struct span *bytes, struct response *response)
-{
-    const char *end = bytes->length ? memmem(bytes->data, bytes->length, "\r\n\r\n", 4) : NULL;
-    if (!end)
-        return false;
-    struct span lines = take(bytes, (size_t)(end - bytes->data) + 2);
-    take(bytes, 2);
-    struct span first = span_cut(&lines, '\n');
-    *response = (struct response){0};
-    require(span_equals(span_cut(&first, ' '), SPAN("HTTP/1.1")));
-    require(span_to_number(span_cut(&first, ' '), &response->status));
-    for (struct span name, value; http_next_field(&lines, &name, &value);) {
-        require(http_is_token(name) && http_is_field_value(value));
-        if (span_equals(name, SPAN("Content-Length")))
-            response->has_length = span_to_number(value, &response->length);
-        response->from_handler |= span_equals(name, SPAN("Seen"));
-        response->closes |= span_equals(value, SPAN("close"));
-    }
-    return true;
-}
 
 static bool take_final_head(struct span *bytes, struct response *response)
 {
-    bool whole = take_head(bytes, response);
-    return whole && response->status == 100 ? take_head(bytes, response) : whole;
+    bool whole = take_response_head(bytes, response);
+    return whole && response->status == 100 ? take_response_head(bytes, response) : whole;
 }
 
 /* Each request that reached the handler has its response, in order. A refusal may follow. */
@@ -51,7 +22,8 @@ static void check_responses(unsigned client, struct span bytes, bool undisturbed
             require(!undisturbed);
             return;
         }
-        require(response.from_handler && response.status == (uint64_t)exchange->status);
+        require(response_field(&response, SPAN("Seen")).data &&
+                response.status == (uint64_t)exchange->status);
         require(response.has_length == (response.status != 204));
         require(!response.has_length || response.length == exchange->length);
         struct span content = take(&bytes, exchange->deliverable);
@@ -61,7 +33,8 @@ static void check_responses(unsigned client, struct span bytes, bool undisturbed
         require(bytes.length == 0 || (!response.closes && !cut_short));
     }
     if (take_final_head(&bytes, &response)) {
-        require(!response.from_handler && response.status >= 400 && response.closes);
+        require(!response_field(&response, SPAN("Seen")).data && response.status >= 400 &&
+                response.closes);
         require(bytes.length <= response.length);
     } else {
         require(bytes.length == 0 || !undisturbed);
@@ -98,7 +71,7 @@ void fuzz(struct span input)
             exchanges_advance(roll(CLIENTS_MAX));
         if (!undisturbed && roll(STEPS / 2) == 0)
             rig_disrupt((unsigned)roll(60));
-        rig_turn();
+        turn();
     }
     exchanges_settle();
     for (size_t i = 0; undisturbed && i < STAYERS; i++) {

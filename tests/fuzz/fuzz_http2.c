@@ -151,7 +151,7 @@ static void act(char action, struct span line)
         send_action(action, line);
     } else if (action == 's') {
         client_send(client, number_in(line, UINT32_MAX));
-        rig_turn();
+        turn();
     } else if (action == 'r') {
         client_read(client, (size_t)number_in(line, UINT32_MAX) + 1);
     } else if (action == 'a') {

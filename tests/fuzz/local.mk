@@ -19,23 +19,28 @@ fuzz/objects/%.o: %.c
 fuzz/libphased.a: $(fuzz_sources:%.c=fuzz/objects/%.o)
 	$(AM_V_GEN)rm -f $@ && $(AR) cr $@ $^
 
-fuzz/http1 fuzz/http2: fuzz/objects/tests/fuzz/rig.o fuzz/objects/tests/fuzz/exchange.o
-fuzz/http1 fuzz/http2: fuzz_wraps = -Wl,--wrap=clock_gettime,--wrap=time
+fuzz/http1 fuzz/http2: fuzz/objects/tests/fuzz/exchange.o
+fuzz/http1 fuzz/http2 fuzz/files: fuzz/objects/tests/fuzz/rig.o
+fuzz/http1 fuzz/http2 fuzz/files fuzz/scenario: fuzz/objects/tests/fuzz/turn.o
+fuzz_wraps = -Wl,--wrap=clock_gettime,--wrap=clock_nanosleep,--wrap=time
 
 $(fuzz_programs): fuzz/%: fuzz/objects/tests/fuzz/fuzz_%.o fuzz/objects/tests/fuzz/fuzz.o \
 		fuzz/libphased.a
-	$(AM_V_CCLD)$(FUZZ_CC) $(fuzz_flags) -fsanitize=fuzzer $(fuzz_wraps) -o $@ $(filter %.o,$^) \
-		fuzz/libphased.a $(libserver_la_LIBADD) $(libcore_la_LIBADD)
+	$(AM_V_CCLD)$(FUZZ_CC) $(fuzz_flags) -fsanitize=fuzzer -o $@ $(filter %.o,$^) \
+		$(if $(filter %/turn.o,$^),$(fuzz_wraps)) fuzz/libphased.a \
+		$(filter-out %.la,$(libserver_la_LIBADD) $(libcore_la_LIBADD))
 
 .PHONY: fuzz fuzz-smoke fuzz-build fuzz-clean
 fuzz-build: $(fuzz_programs)
 fuzz: $(FUZZ_TARGETS:%=fuzz-run-%)
 fuzz-smoke: $(FUZZ_TARGETS:%=fuzz-smoke-%)
 fuzz-run-%: fuzz/%
-	@$(srcdir)/tests/fuzz/run.sh $< -max_total_time=$(FUZZ_SECONDS)
+	@$(srcdir)/tests/fuzz/run.sh $< $<.corpus -max_total_time=$(FUZZ_SECONDS)
 fuzz-smoke-%: fuzz/%
-	@$(srcdir)/tests/fuzz/run.sh $< -max_total_time=1 -seed=1
+	@rm -rf $<.smoke
+	@$(srcdir)/tests/fuzz/run.sh $< $<.smoke -max_total_time=1 -seed=1
 
+# Corpora and findings are worth keeping.
 clean-local: fuzz-clean
 fuzz-clean:
-	rm -rf fuzz/objects fuzz/libphased.a $(fuzz_programs)
+	rm -rf fuzz/objects fuzz/libphased.a $(fuzz_programs) fuzz/*.smoke fuzz/*.log

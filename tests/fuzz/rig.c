@@ -1,15 +1,11 @@
 #include "rig.h"
 
 #include "http/connection.h"
-#include "loop/loop.h"
 
 #include <errno.h>
 #include <unistd.h>
 
 enum { QUIET_TURNS = 3, READ_MAX = 64 * 1024, PAST_EVERY_DEADLINE_S = 80 };
-
-static uint64_t fake_now = 1000 * NS_PER_S;
-static ph_loop *loop;
 
 static struct {
     ph_http_server *server; /* NULL once it has freed itself */
@@ -22,33 +18,6 @@ static struct {
     bool draining;
 } rig;
 
-/* The linker sends the server's calls here. */
-int __wrap_clock_gettime(clockid_t clock, struct timespec *now);
-time_t __wrap_time(time_t *unused);
-
-int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
-{
-    (void)clock;
-    *now = ns_timespec(++fake_now);
-    return 0;
-}
-
-time_t __wrap_time(time_t *unused)
-{
-    (void)unused;
-    return 1700000000;
-}
-
-static void end_turn(void *arg)
-{
-    ph_loop_stop(arg);
-}
-
-void rig_turn(void)
-{
-    require(ph_loop_run(loop) == 0);
-}
-
 static uint64_t requests_counted(void)
 {
     uint64_t count = 0;
@@ -59,17 +28,12 @@ static uint64_t requests_counted(void)
 
 ph_http_server *rig_start(ph_http_handler *handler, http_log_fn *log, unsigned flags)
 {
-    static ph_hook *hook;
-    if (!loop) {
-        require(ph_loop_new(1, &loop) == 0);
-        require(ph_hook_start(loop, PH_PHASE_IDLE, "end turn", end_turn, loop, &hook) == 0);
-    }
     for (size_t i = 0; i < rig.client_count; i++) {
         buffer_free(&rig.clients[i].unsent);
         buffer_free(&rig.clients[i].received);
     }
     memset(&rig, 0, sizeof rig);
-    rig.server = http_server_new(loop, "request", flags, handler, NULL);
+    rig.server = http_server_new(turned_loop(), "request", flags, handler, NULL);
     require(rig.server);
     struct http_limits limits = http_default_limits;
     limits.max_output = (size_t)64 << 4 * roll(4);
@@ -105,8 +69,8 @@ struct client *rig_connect(enum http_version version)
     rig.server_fds[rig.client_count] = fds[1];
     struct client *client = &rig.clients[rig.client_count++];
     client->fd = fds[0];
-    require(ph_next_tick(loop, "adopt", adopt, NULL) == 0);
-    rig_turn();
+    require(ph_next_tick(turned_loop(), "adopt", adopt, NULL) == 0);
+    turn();
     return client;
 }
 
@@ -140,6 +104,37 @@ size_t client_read(struct client *client, size_t limit)
     return (size_t)count;
 }
 
+struct span response_field(const struct response *response, struct span wanted)
+{
+    struct span found = {0};
+    struct span name;
+    struct span value;
+    for (struct span lines = response->lines; http_next_field(&lines, &name, &value);) {
+        require(http_is_token(name) && http_is_field_value(value));
+        if (span_equals_nocase(name, wanted)) {
+            require(!found.data);
+            found = value;
+        }
+    }
+    return found;
+}
+
+bool take_response_head(struct span *bytes, struct response *response)
+{
+    const char *end = bytes->length ? memmem(bytes->data, bytes->length, "\r\n\r\n", 4) : NULL;
+    if (!end)
+        return false;
+    *response = (struct response){.lines = take(bytes, (size_t)(end - bytes->data) + 2)};
+    take(bytes, 2);
+    struct span first = span_cut(&response->lines, '\n');
+    require(span_equals(span_cut(&first, ' '), SPAN("HTTP/1.1")));
+    require(span_to_number(span_cut(&first, ' '), &response->status));
+    response->has_length =
+        span_to_number(response_field(response, SPAN("Content-Length")), &response->length);
+    response->closes = span_equals(response_field(response, SPAN("Connection")), SPAN("close"));
+    return true;
+}
+
 void client_leave(struct client *client)
 {
     if (client->fd >= 0)
@@ -147,24 +142,16 @@ void client_leave(struct client *client)
     client->fd = -1;
 }
 
-static bool loop_has_work(void)
-{
-    for (int queue = 0; queue < QUEUE_COUNT; queue++)
-        if (!list_empty(&loop->queues[queue]))
-            return true;
-    return false;
-}
-
 void rig_settle(void)
 {
     enum { SPIN_TURNS = 2000 };
     for (int still = 0, quiet = 0; quiet < QUIET_TURNS; still++) {
-        size_t moved = 0;
+        size_t moved = pool_has_work();
         for (size_t i = 0; i < rig.client_count; i++)
             moved +=
                 client_send(&rig.clients[i], SIZE_MAX) + client_read(&rig.clients[i], SIZE_MAX);
-        rig_turn();
-        quiet = moved || loop_has_work() ? 0 : quiet + 1;
+        turn();
+        quiet = moved || loop_has_work() || pool_has_work() ? 0 : quiet + 1;
         still = moved ? 0 : still;
         require(still < SPIN_TURNS);
     }
@@ -172,8 +159,8 @@ void rig_settle(void)
 
 void rig_pass_time(unsigned seconds)
 {
-    fake_now += seconds * NS_PER_S;
-    rig_turn();
+    fake_clock_pass(seconds * NS_PER_S);
+    turn();
 }
 
 static void note_closed(void *arg)
@@ -211,9 +198,9 @@ uint64_t rig_finish(void)
         rig_pass_time(PAST_EVERY_DEADLINE_S);
     require(counter_get(&rig.figures->connections) == 0);
     rig_drain();
-    rig_turn();
-    rig_turn();
-    require(!rig.server && !loop_has_work() && loop->refs == 1);
+    turn();
+    turn();
+    require(!rig.server && !loop_is_held());
     for (size_t i = 0; i < rig.client_count; i++) {
         struct client *client = &rig.clients[i];
         while (client_read(client, SIZE_MAX) > 0)

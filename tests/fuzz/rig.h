@@ -1,8 +1,9 @@
-/* The real HTTP server on socket pairs, turned by hand, under a clock that only moves when told. */
+/* The real HTTP server on socket pairs, with clients that move only when told. */
 #pragma once
 
 #include "fuzz.h"
 #include "http/server.h"
+#include "turn.h"
 
 enum { CLIENTS_MAX = 4 };
 
@@ -17,7 +18,6 @@ struct client {
 ph_http_server *rig_start(ph_http_handler *handler, http_log_fn *log, unsigned flags);
 /* The first byte of the peer's address is the client's number, counted from 0. */
 struct client *rig_connect(enum http_version version);
-void rig_turn(void);
 /* Turns, and lets every client send and read, until nothing moves. The loop must then be asleep. */
 void rig_settle(void);
 void rig_pass_time(unsigned seconds);
@@ -32,3 +32,14 @@ uint64_t rig_finish(void);
 size_t client_send(struct client *client, size_t limit);
 size_t client_read(struct client *client, size_t limit);
 void client_leave(struct client *client);
+
+struct response {
+    struct span lines;
+    uint64_t status, length;
+    bool has_length, closes;
+};
+
+/* Takes a well-formed HTTP/1.1 head off `bytes`. Returns false if it is cut short. */
+bool take_response_head(struct span *bytes, struct response *response);
+/* Absent if there is none. There must not be two. */
+struct span response_field(const struct response *response, struct span wanted);
