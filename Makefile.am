@@ -45,5 +45,7 @@ include src/ctl/local.mk
 include tests/fuzz/local.mk
 include tests/local.mk
 include contrib/local.mk
+include contrib/systemd/local.mk
+include man/local.mk
 include contrib/prometheus/local.mk
 include contrib/grafana/local.mk

@@ -25,3 +25,4 @@ tests_unit_test_period_LDADD = libctl.la $(UNIT_LIBS)
 libctl_la_SOURCES += src/ctl/run.c src/ctl/run.h src/ctl/run_live.c src/ctl/run_tally.c
 
 # Controlling a daemon.
+libctl_la_SOURCES += src/ctl/reload.c src/ctl/reload.h

@@ -1,5 +1,6 @@
 /* phasectl: finds the command and runs it. */
 #include "ctl/ctl.h"
+#include "ctl/reload.h"
 #include "ctl/run.h"
 #include "ctl/watch.h"
 
@@ -22,6 +23,7 @@ static const struct command {
     {"run", run_command, "run a scenario on the event loop, here or on a live worker"},
 
     /* Controlling a daemon. */
+    {"reload", reload_command, "apply the config and certificates again, and report the outcome"},
 
     {NULL, NULL, NULL},
 };

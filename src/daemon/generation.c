@@ -1,12 +1,12 @@
 #include "daemon/generation.h"
 
 #include "daemon/user.h"
+#include "observe/guard.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <unistd.h>
 
-enum { LOG_PATIENCE_MS = 500, TOKEN_MAX = 512 };
+enum { LOG_PATIENCE_MS = 500 };
 
 static int load_token(const char *path, struct buffer *token, struct error *error)
 {
@@ -80,18 +80,9 @@ void generation_warn_unreadable(const struct generation *generation, const char 
             warn_if_unreadable(config->certificates[i].chain_file);
 }
 
-void generation_close_log(struct generation *generation)
-{
-    uint64_t unwritten = access_log_close(generation->log, LOG_PATIENCE_MS);
-    generation->log = NULL;
-    if (unwritten)
-        log_line(LOG_WARNING, "%" PRIu64 " lines have not reached the access log %s", unwritten,
-                 generation->config->access_log);
-}
-
 void generation_clear(struct generation *generation)
 {
-    generation_close_log(generation);
+    access_log_close(generation->log, LOG_PATIENCE_MS);
     tls_context_drop(generation->tls);
     buffer_free(&generation->admin_token);
     config_free(generation->config);

@@ -23,5 +23,4 @@ int generation_open_log(struct generation *generation, struct error *error);
 /* Logs each file that a reload would fail to read. `path` is the config's, or NULL. */
 void generation_warn_unreadable(const struct generation *generation, const char *path);
 /* Gives the last lines a moment to reach the disk. */
-void generation_close_log(struct generation *generation);
 void generation_clear(struct generation *generation);

@@ -28,3 +28,6 @@ libserver_la_SOURCES += \
 src/daemon/welcome.lo: conf/welcome.html
 AM_CPPFLAGS += -DWELCOME_PAGE='"$(srcdir)/conf/welcome.html"'
 EXTRA_DIST += conf/welcome.html conf/phased.conf
+
+check_PROGRAMS += tests/unit/test_config
+tests_unit_test_config_LDADD = $(UNIT_LIBS)

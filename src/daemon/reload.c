@@ -122,7 +122,6 @@ static void reload(struct job *job)
     if (!err)
         err = put_in_force(daemon, &next, outcome);
     if (!err) {
-        generation_close_log(&next);
         if (!daemon->started_with) {
             daemon->started_with = next.config;
             next.config = NULL;

@@ -1,0 +1,6 @@
+/* phasectl reload. */
+#pragma once
+
+#include "ctl/ctl.h"
+
+command_fn reload_command;
