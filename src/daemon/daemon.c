@@ -4,6 +4,7 @@
 #include "daemon/notify.h"
 #include "daemon/reload_signal.h"
 #include "daemon/user.h"
+#include "scenario/live.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,6 +39,12 @@ static int needs_token(struct error *error)
                      "admin: other hosts can reach this address, so it needs admin-token-file");
 }
 
+static struct scenario_settings scenario_settings_of(const struct config *config)
+{
+    return (struct scenario_settings){config->allow_scenarios, config->first_root,
+                                      (uint32_t)config->scenario_limit_ms};
+}
+
 static void publish_limits(struct daemon *daemon, const struct generation *generation)
 {
     const struct config *config = generation->config;
@@ -59,8 +66,9 @@ static void publish_limits(struct daemon *daemon, const struct generation *gener
 
 static int configure_admin(struct daemon *daemon, const struct generation *generation)
 {
+    struct scenario_settings scenarios = scenario_settings_of(generation->config);
     int err = admin_set_token(daemon->admin, generation->admin_token.data);
-    return err;
+    return err ? err : scenario_configure(daemon->scenarios, &scenarios);
 }
 
 int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error)
@@ -140,7 +148,11 @@ static int add_admin_socket(ph_admin *admin, int socket)
 
 static int make_admin(struct daemon *daemon)
 {
+    struct scenario_settings scenarios = scenario_settings_of(daemon->current.config);
     int err = admin_new(workers_loops(daemon->workers), daemon->capacity.workers, &daemon->admin);
+    if (!err)
+        err = scenario_serve(daemon->admin, workers_loops(daemon->workers),
+                             daemon->capacity.workers, &scenarios, &daemon->scenarios);
     if (!err)
         err = admin_add_route(daemon->admin, HTTP_POST, "/reload", reload_on_request, daemon);
     if (!err)
@@ -231,11 +243,13 @@ static int serve(struct daemon *daemon)
 static void release(struct daemon *daemon)
 {
     reloader_close(daemon);
+    scenario_shutdown(daemon->scenarios);
     if (daemon->workers) {
         workers_stop_accepting(daemon->workers);
         workers_finish(daemon->workers, 0);
     }
     ph_admin_stop(daemon->admin);
+    scenario_service_free(daemon->scenarios);
     workers_free(daemon->workers);
     sockets_close(&daemon->sockets);
     generation_clear(&daemon->current);

@@ -3,6 +3,7 @@
 #include "daemon/daemon.h"
 #include "daemon/logger.h"
 #include "daemon/notify.h"
+#include "scenario/live.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -26,6 +27,7 @@ __attribute__((noreturn)) static void leave(struct daemon *daemon, const char *r
 static void drain(struct job *job)
 {
     struct daemon *daemon = container_of(job, struct daemon, stop_job);
+    scenario_shutdown(daemon->scenarios);
     pthread_mutex_lock(&daemon->control);
     workers_stop_accepting(daemon->workers);
     sockets_close_public(&daemon->sockets);
