@@ -4,3 +4,7 @@ libcore_la_SOURCES += \
 	src/net/tls_identity.c src/net/tls_identity.h \
 	src/net/tls_names.c src/net/tls_names.h \
 	src/net/tls_tickets.c src/net/tls_tickets.h
+
+check_PROGRAMS += tests/unit/test_proxy_header tests/unit/test_tls_tickets
+tests_unit_test_proxy_header_LDADD = $(UNIT_LIBS)
+tests_unit_test_tls_tickets_LDADD = $(UNIT_LIBS)
