@@ -71,7 +71,7 @@ static void both_formats_carry_a_split_that_adds_up(void **state)
 static void a_request_may_lack_its_whole_head(void **state)
 {
     (void)state;
-    ph_request request = {.peer = &(struct peer){0}, .status = 400};
+    ph_request request = {.peer = &(struct peer){.family = 0}, .status = 400};
     assert_line_has(ACCESS_COMBINED, &request, "- - - [02/Jan/2027:14:02:07 +0000] \"-\" 400 0 ");
     assert_line_has(ACCESS_JSON, &request, "\"method\":null,\"target\":null,\"protocol\":null,");
 }
