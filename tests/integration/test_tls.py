@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import ssl
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -221,11 +222,13 @@ def test_a_session_resumes_on_any_worker(daemon, version):
     _, session = visit(daemon, context)
 
     def all_have_resumed():
+        idle.enter_context(daemon.connect())  # an even load would keep one worker accepting
         assert visit(daemon, context, session)[0]
         return all(now > then for now, then in zip(resumed_by_worker(), before, strict=True))
 
     assert len(before) == 3
-    wait_until(all_have_resumed)
+    with ExitStack() as idle:
+        wait_until(all_have_resumed)
 
 
 def test_each_tls_1_3_connection_gets_a_fresh_ticket(daemon):
