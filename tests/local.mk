@@ -29,8 +29,9 @@ coverage:
 check-systemd: deb
 	$(srcdir)/tests/systemd/run build-deb
 
-check-install: deb dist
-	$(srcdir)/tests/install $(distdir).tar.gz build-deb
+check-install: deb
+	$(MAKE) $(AM_MAKEFLAGS) dist
+	$(AM_TESTS_ENVIRONMENT) $(PYTEST) -v $(srcdir)/tests/integration/release
 
 clean-local:
 	rm -rf build-tsan build-coverage build-deb
