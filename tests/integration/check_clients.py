@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+
 from harness import IS_ROOT, Process, run, wait_until, write_file
 
 SITE = Path(os.environ.get("SITE", "/usr/share/doc/python3-doc/html"))
@@ -160,9 +161,13 @@ def chromium(folder, certificate):
     ids=["http/1.1", "https/1.1", "h2"],
 )
 def test_chromium(module_phased, daemon, certificate, files, folder, tls, flags, protocol):
-    page = write_file(module_phased.root / "fetch-all.html", FETCHING_PAGE % json.dumps(list(files)))
+    page = write_file(
+        module_phased.root / "fetch-all.html", FETCHING_PAGE % json.dumps(list(files))
+    )
     url = daemon.url(f"/{page.name}", tls)
-    with Process([*chromium(folder, certificate), *flags, "--enable-logging=stderr", url]) as browser:
+    with Process(
+        [*chromium(folder, certificate), *flags, "--enable-logging=stderr", url]
+    ) as browser:
         found = wait_until(lambda: re.search(r"RESULT (\S+) END", browser.log), "the page", 300)
     result = json.loads(base64.b64decode(found[1]))
     assert set(result["protocols"]) == {protocol}

@@ -75,7 +75,9 @@ class Generator:
                 fields.append(self.field("Transfer-Encoding", self.pick("chunked", ODD_CODINGS)))
             else:
                 length = self.pick(len(content), [0, 5, len(content) + 1])
-                fields.append(self.field("Content-Length", self.pick("{}", ODD_LENGTHS).format(length)))
+                fields.append(
+                    self.field("Content-Length", self.pick("{}", ODD_LENGTHS).format(length))
+                )
         self.rng.shuffle(fields)
         return self.pick("", ["\r\n", "\n", " "]) + line + "".join(fields) + self.end() + content
 

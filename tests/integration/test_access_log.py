@@ -9,6 +9,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
+
 from harness import PHASED, is_sanitized, run, wait_until, write_file
 from http2_client import Http2
 
@@ -69,7 +70,7 @@ def test_json_lines_for_every_kind_of_request(phased, root, log, certificate):
     daemon = phased("--access-log", log, "--access-log-format", "json", tls=certificate)
     for count, request in enumerate(
         [
-            b"HEAD /a.txt HTTP/1.0\r\nUser-Agent: \xff\xc3\xa9\"\r\n\r\n",
+            b'HEAD /a.txt HTTP/1.0\r\nUser-Agent: \xff\xc3\xa9"\r\n\r\n',
             b"GET /a.txt HTTP/1.1\r\nHost: h\r\nRange: bytes=1-2\r\n\r\n",
             b"\x00\xfe nonsense\r\n\r\n",
             b"GET /long HTTP/1.1\r\nHost: h\r\nReferer: " + b"\xff" * 32000 + b"\r\n\r\n",

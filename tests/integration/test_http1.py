@@ -6,6 +6,7 @@ import socket
 import threading
 
 import pytest
+
 from harness import wait_until, write_file
 
 BIG = random.Random(1).randbytes(3 << 20)

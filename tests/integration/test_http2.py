@@ -6,6 +6,7 @@ import signal
 import socket
 
 import pytest
+
 from harness import Connection, tls_client, wait_until, write_file
 from http2_client import (
     END_HEADERS,

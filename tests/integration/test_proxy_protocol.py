@@ -3,6 +3,7 @@
 import socket
 
 import pytest
+
 from harness import HOST, Connection, wait_until, write_file
 from http2_client import Http2
 

@@ -12,12 +12,16 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
 from harness import HOST, PHASED, Certificate, Connection, run, tls_client, wait_until, write_file
 
 TLS_1_2, TLS_1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
 both_versions = pytest.mark.parametrize("version", [TLS_1_2, TLS_1_3], ids=["1.2", "1.3"])
 PEM, DER = serialization.Encoding.PEM, serialization.Encoding.DER
-PKCS8, TRADITIONAL = serialization.PrivateFormat.PKCS8, serialization.PrivateFormat.TraditionalOpenSSL
+PKCS8, TRADITIONAL = (
+    serialization.PrivateFormat.PKCS8,
+    serialization.PrivateFormat.TraditionalOpenSSL,
+)
 NOW = datetime.now(UTC).replace(microsecond=0)
 RSA_KEY = rsa.generate_private_key(65537, 2048)
 
@@ -64,7 +68,9 @@ def issue(subject, *names, key=None, issuer=None, days=30):
         NOW + timedelta(days=days),
     ).add_extension(x509.BasicConstraints(not names, None), critical=True)
     if names:
-        builder = builder.add_extension(x509.SubjectAlternativeName(map(x509.DNSName, names)), False)
+        builder = builder.add_extension(
+            x509.SubjectAlternativeName(map(x509.DNSName, names)), False
+        )
     return Issued(builder.sign(issuer.key if issuer else key, hashes.SHA256()), key)
 
 
