@@ -38,3 +38,8 @@ phased.pc: src/include/phased.pc.in Makefile
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/echo.c contrib/examples/word_count.c
+
+check_PROGRAMS += tests/unit/test_promise tests/unit/test_read_file tests/unit/test_tcp
+tests_unit_test_promise_LDADD = $(UNIT_LIBS)
+tests_unit_test_read_file_LDADD = $(UNIT_LIBS)
+tests_unit_test_tcp_LDADD = $(UNIT_LIBS)
