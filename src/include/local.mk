@@ -1,5 +1,4 @@
 pkginclude_HEADERS += \
-	src/include/phased/admin.h \
 	src/include/phased/file.h \
 	src/include/phased/http.h \
 	src/include/phased/loop.h \
