@@ -81,7 +81,7 @@ static void begin_turn(struct meter *meter)
     struct turn *turn = &meter->turn;
     turn->number++;
     turn->previous_start = turn->start;
-    turn->start = meter->now;
+    turn->start = turn->slept_from = turn->first_ready = meter->now;
     for (int phase = 0; phase < PHASE_COUNT; phase++)
         turn->phase_ns[phase] = counter_get(&meter->account_ns[phase]);
     turn->callbacks = turn->requests = turn->slowest.ns = 0;

@@ -16,6 +16,11 @@ static uint64_t smaller(uint64_t a, uint64_t b)
     return a < b ? a : b;
 }
 
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
 void stall_watch_init(struct stall_watch *watch)
 {
     counter_set(&watch->threshold, STALL_THRESHOLD_MS * NS_PER_MS);
@@ -110,20 +115,25 @@ static void count_lag(struct meter *meter, uint64_t duration)
 
 void stall_note_sleep(struct meter *meter, uint64_t start, uint64_t deadline)
 {
+    meter->turn.slept_from = start;
+    meter->turn.first_ready = smaller(deadline, meter->now);
     if (meter->now - start < counter_get(&meter->stalls.threshold))
         return;
     meter->stalls.suspect = (struct suspect){
         .start = start,
         .end = meter->now,
         .unseen_from = meter->turn.previous_start,
-        .first_ready = smaller(deadline, meter->now),
+        .first_ready = meter->turn.first_ready,
         .run_delay = renew_baseline(meter).run_delay,
         .turn = meter->turn.number,
     };
 }
 
-static void note_ready(struct suspect *suspect, uint64_t arrived_at)
+static void note_ready(struct meter *meter, uint64_t arrived_at)
 {
+    struct suspect *suspect = &meter->stalls.suspect;
+    if (arrived_at >= meter->turn.previous_start && arrived_at < meter->turn.first_ready)
+        meter->turn.first_ready = arrived_at;
     if (arrived_at >= suspect->unseen_from && arrived_at < suspect->first_ready)
         suspect->first_ready = arrived_at;
 }
@@ -131,9 +141,7 @@ static void note_ready(struct suspect *suspect, uint64_t arrived_at)
 void meter_event_arrived(struct meter *meter, uint64_t arrived_at)
 {
     struct suspect *suspect = &meter->stalls.suspect;
-    if (!suspect->end)
-        return;
-    note_ready(suspect, arrived_at);
+    note_ready(meter, arrived_at);
     /* Events run in the order they came, so this one ended the sleep. What seems older was not yet
      * this loop's to see, such as a connection that another loop has just handed over. */
     if (meter->turn.number == suspect->turn && meter->turn.callbacks == 0)
@@ -143,7 +151,7 @@ void meter_event_arrived(struct meter *meter, uint64_t arrived_at)
 static void judge_suspect(struct meter *meter)
 {
     struct suspect *suspect = &meter->stalls.suspect;
-    uint64_t start = suspect->first_ready > suspect->start ? suspect->first_ready : suspect->start;
+    uint64_t start = larger(suspect->first_ready, suspect->start);
     uint64_t duration = suspect->end - start;
     if (duration < counter_get(&meter->stalls.threshold)) {
         if (meter->turn.number - suspect->turn >= SUSPECT_TURNS)
@@ -203,7 +211,11 @@ void stall_note_turn(struct meter *meter, uint64_t tail)
     struct stall_watch *watch = &meter->stalls;
     uint64_t threshold = counter_get(&watch->threshold);
     uint64_t duration = meter->now - meter->turn.start;
+    uint64_t woke_late =
+        meter->turn.start - larger(meter->turn.first_ready, meter->turn.slept_from);
     count_lag(meter, duration);
+    if (woke_late > 0 && woke_late < threshold) /* a longer one is counted with its stall */
+        count_lag(meter, woke_late);
     if (watch->suspect.end)
         judge_suspect(meter);
     if (duration >= threshold)
@@ -231,10 +243,8 @@ static void count_delayed(struct stall_watch *watch, uint64_t arrived_at)
 {
     if (arrived_at < watch->last_end)
         counter_add(&watch->delayed[(counter_get(&watch->queued) - 1) % STALL_QUEUE_LENGTH], 1);
-    if (arrived_at < watch->suspect.end) {
+    if (arrived_at < watch->suspect.end)
         watch->suspect.requests++;
-        note_ready(&watch->suspect, arrived_at);
-    }
 }
 
 void meter_request(struct meter *meter, struct span method, struct span target, uint64_t arrived_at)
@@ -242,6 +252,7 @@ void meter_request(struct meter *meter, struct span method, struct span target, 
     struct turn *turn = &meter->turn;
     turn->requests++;
     count_delayed(&meter->stalls, arrived_at);
+    note_ready(meter, arrived_at);
     /* The coarse clock is far cheaper, and fine enough to tell which request stalled. */
     uint64_t now = clock_read(CLOCK_MONOTONIC_COARSE);
     if (turn->request.length && now - turn->request_began > turn->slow_request_ns) {

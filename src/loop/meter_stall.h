@@ -35,7 +35,8 @@ struct stall {
 
 struct turn {
     uint64_t number, start, previous_start;
-    uint64_t phase_ns[PHASE_COUNT]; /* the accounts at the start */
+    uint64_t slept_from, first_ready; /* the sleep before it, and the earliest event in that */
+    uint64_t phase_ns[PHASE_COUNT];   /* the accounts at the start */
     uint64_t callbacks;
     uint64_t requests; /* begun, and not yet known to have left in good time */
     struct {

@@ -266,6 +266,17 @@ static uint64_t sum_of(const uint64_t *values, size_t from, size_t to)
     return sum;
 }
 
+static void waking_late_is_lag_even_short_of_a_stall(void **state)
+{
+    (void)state;
+    uint64_t lag[HISTOGRAM_BUCKETS];
+    counter_set(&meter->stalls.threshold, 60 * NS_PER_S);
+    assert_int_equal(after_a_long_sleep(10 * MS, false, false).duration, 0);
+    meter_read_lag(meter, clock_now(), lag);
+    assert_true(sum_of(lag, 1, HISTOGRAM_BUCKETS) >= 189 * MS);
+    assert_true(lag[0] >= 10 * MS);
+}
+
 static void a_reading_includes_the_span_in_progress(void **state)
 {
     (void)state;
@@ -359,6 +370,7 @@ int main(void)
         WITH_METER(a_runaway_tick_chain_is_a_stall),
         WITH_METER(a_stall_names_its_request_and_counts_those_delayed),
         WITH_METER(a_sleep_is_a_stall_only_if_events_were_waiting),
+        WITH_METER(waking_late_is_lag_even_short_of_a_stall),
         WITH_METER(a_reading_includes_the_span_in_progress),
         WITH_METER(names_are_bounded_but_a_stall_keeps_its_own),
         WITH_METER(the_recorder_never_gives_a_torn_span),

@@ -1,0 +1,328 @@
+"""The admin endpoints of the real daemon, against faults whose size and place are known."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+import test_mounts
+from harness import Connection, Metrics, Wrk, run, wait_until, write_file
+
+mounts, slowfs, needs_fuse = test_mounts.mounts, test_mounts.slowfs, test_mounts.pytestmark
+
+
+@pytest.fixture
+def daemon(phased, root):
+    write_file(root / "index.html", "hello")
+    started = phased("--workers", 1, "--allow-scenarios", "--pool-threads", 2)
+    assert started.get("/").status == 200
+    return started
+
+
+@contextmanager
+def scenario(daemon, text):
+    """Runs it in the background, and waits for its end after the block."""
+    with ThreadPoolExecutor() as executor:
+        result = executor.submit(daemon.admin, "/scenario", body=text)
+        yield
+        assert result.result().status == 200, result.result().text
+
+
+def stats(daemon, window="60s"):
+    return daemon.admin(f"/stats?window={window}").json()["workers"][0]
+
+
+def stalls(daemon, query="", least_ms=0):
+    found = daemon.admin(f"/stalls?{query}").json()["stalls"]
+    return [stall for stall in found if stall["ms"] >= least_ms]
+
+
+def longest_stall(daemon, least_ms):
+    found = wait_until(lambda: stalls(daemon, least_ms=least_ms), "a stall")
+    return max(found, key=lambda stall: stall["ms"])
+
+
+def worker_task(daemon):
+    tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
+    return next(task for task in tasks if (task / "comm").read_text() == "phased w0\n")
+
+
+def wait_until_asleep(daemon):
+    task = worker_task(daemon)
+    wait_until(lambda: "State:\tS" in (task / "status").read_text(), "the worker to sleep")
+
+
+@contextmanager
+def stopped(daemon):
+    status = worker_task(daemon) / "status"
+    daemon.signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: "State:\tT" in status.read_text(), "the worker to stop")
+        yield
+    finally:
+        daemon.signal(signal.SIGCONT)
+
+
+class Scrape(Metrics):
+    """Metrics, and bounds on when they were read."""
+
+    def __init__(self, daemon):
+        self.before = time.monotonic()
+        text = daemon.admin("/metrics").text
+        self.after = time.monotonic()
+        super().__init__(text)
+
+    def counters(self):
+        return {
+            (name, *labels.items()): value
+            for name, labels, value in self.samples
+            if name.endswith(("_total", "_bucket", "_count", "_sum"))
+        }
+
+    def accounted(self, worker):
+        names = ("phased_phase_seconds_total", "phased_loop_wait_seconds_total")
+        return sum(self.sum(name, worker=worker) for name in names)
+
+    def assert_follows(self, earlier, workers=1):
+        for worker in range(workers):
+            passed = self.accounted(worker) - earlier.accounted(worker)
+            assert 0.99 * (self.before - earlier.after) <= passed
+            assert passed <= 1.01 * (self.after - earlier.before)
+        now = self.counters()
+        assert not [key for key, value in earlier.counters().items() if now[key] < value]
+
+
+def test_idle_reads_zero_and_a_block_reads_its_length(daemon):
+    def switches():
+        status = (worker_task(daemon) / "status").read_text()
+        return re.findall(r"ctxt_switches:\s*(\d+)", status)
+
+    def is_quiet():
+        worker = stats(daemon, "1s")
+        return worker["lag_ms"]["max"] == worker["utilization"] == 0
+
+    start = Scrape(daemon)
+    wait_until(is_quiet, "a second with no lag")
+
+    def scrape_unseen():
+        before = switches()
+        for path in ("/metrics", "/stats", "/stalls", "/trace", "/history", "/healthz"):
+            assert daemon.admin(path).status == 200
+        time.sleep(max(0.2, start.after + 2 - time.monotonic()))
+        return switches() == before
+
+    # The server's own deadlines may wake it once; a scrape would do so every time.
+    assert scrape_unseen() or scrape_unseen()
+    asleep = Scrape(daemon)
+    asleep.assert_follows(start)
+
+    with scenario(daemon, "setImmediate\n  busy 2000\n"):
+        wait_until(lambda: daemon.admin("/healthz").status == 503, "/healthz to fail")
+        blocked = stats(daemon)["blocked"]
+        assert blocked["ms"] >= 1000
+        assert (blocked["phase"], blocked["callback"]) == ("check", "scenario setImmediate")
+        during = Scrape(daemon)
+        during.assert_follows(asleep)
+        assert during.sum("phased_phase_seconds_total", phase="check") >= 1
+        assert during.sum("phased_loop_blocked_seconds") >= 1
+
+    stall = longest_stall(daemon, 2000)
+    worker = stats(daemon)
+    assert worker["lag_ms"]["p99"] == pytest.approx(stall["ms"], rel=0.08)
+    assert worker["blocked"] is None
+    assert daemon.admin("/healthz").text == "ok\n"
+    end = Scrape(daemon)
+    end.assert_follows(during)
+    lag = "phased_loop_lag_seconds"
+    over_a_second = end.sum(f"{lag}_count") - end.sum(f"{lag}_bucket", le="1.073741824")
+    assert over_a_second / 1000 == pytest.approx(stall["ms"] - 1073.7, abs=2)
+
+
+def test_a_stall_reaches_every_reader(daemon):
+    with scenario(daemon, "setTimeout 1\n  busy 300\n"):
+        pass
+    stall = longest_stall(daemon, 300)
+    assert (stall["phase"], stall["callback"]) == ("timers", "scenario setTimeout")
+    assert stall["cpu_ms"] + stall["descheduled_ms"] > 0.8 * stall["ms"]
+    assert (stall["cause"] == "cpu") == (stall["cpu_ms"] > stall["ms"] / 2)
+    for _ in range(2):
+        metrics = daemon.metrics()
+        assert metrics.sum("phased_stalls_total", cause=stall["cause"]) >= 1
+        assert metrics.sum("phased_phase_seconds_total", phase="timers") >= 0.3
+        assert metrics.sum("phased_callback_seconds_total", callback=stall["callback"]) >= 0.3
+        assert stats(daemon)["phases"]["timers"]["ms"] >= 300
+    daemon.wait_for_log(r'stall of [\d.]+ ms on worker 0: phase timers, callback "scenario setT')
+
+    def is_listed(query):
+        return stall["id"] in [found["id"] for found in stalls(daemon, query)]
+
+    assert is_listed(f"since={stall['time']}&until={stall['time']}")
+    assert is_listed("since=5m&until=")
+    assert not is_listed("until=5m")
+    assert not is_listed(f"since={time.time() + 1}")
+
+    # Enough turns to overwrite the flight recorder's short spans.
+    with daemon.connect() as connection:
+        for _ in range(400):
+            connection.get("/")
+    (timeline,) = [found["timeline"] for found in stalls(daemon, f"id={stall['id']}")]
+    assert [span for span in timeline if span["name"] == stall["callback"] and span["ms"] >= 300]
+    events = daemon.admin("/trace").json()["traceEvents"]
+    spans = [event for event in events if event["ph"] == "X"]
+    assert {"iteration", "phase", "callback", "wait", "stall"} <= {span["cat"] for span in spans}
+    open_until = []
+    for span in (span for span in spans if span["tid"] == 1):
+        start, end = round(span["ts"] * 1000), round((span["ts"] + span["dur"]) * 1000)
+        open_until = [until for until in open_until if until > start + 2]
+        assert not open_until or end <= open_until[-1] + 2, "viewers need spans to nest"
+        open_until.append(end)
+
+
+def test_a_stop_under_load_agrees_with_wrk(phased, root):
+    write_file(root / "index.html", "hello")
+    daemon = phased("--workers", 2)
+    first = Scrape(daemon)
+    with Wrk(daemon.url(), seconds=20, connections=32) as load:
+        wait_until(lambda: daemon.metrics().sum("phased_http_requests_total") > 1000)
+        with stopped(daemon):
+            time.sleep(1)
+        wait_until(lambda: len({s["worker"] for s in stalls(daemon, least_ms=900)}) == 2)
+        served = daemon.metrics().sum("phased_http_requests_total")
+        wait_until(lambda: daemon.metrics().sum("phased_http_requests_total") > served + 1000)
+        output = load.stop().output
+    found = stalls(daemon, least_ms=900)
+    assert "cpu" not in [stall["cause"] for stall in found]
+    assert 16 <= sum(stall["delayed_requests"] for stall in found) <= 64
+
+    wrk_max = re.search(r"Latency +\S+ +\S+ +([\d.]+)(m?s)", output)
+    wrk_ms = float(wrk_max[1]) * (1 if wrk_max[2] == "ms" else 1000)
+    total = daemon.admin("/stats?window=60s").json()["total"]
+    assert total["requests"]["duration_ms"]["max"] == pytest.approx(wrk_ms, rel=0.1)
+
+    last = Scrape(daemon)
+    last.assert_follows(first, workers=2)
+    checked = run("promtool", "check", "metrics", input=last.text)
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+    assert "NaN" not in last.text
+    assert last.sum("process_resident_memory_bytes") > 1e6
+    assert last.sum("process_open_fds") > 3
+
+
+def test_a_frozen_wait_is_a_stall_only_if_a_request_was_waiting(daemon):
+    wait_until_asleep(daemon)
+    with stopped(daemon):
+        time.sleep(0.5)
+    assert daemon.get("/").status == 200
+    assert not stalls(daemon, least_ms=450)
+
+    wait_until_asleep(daemon)
+    with stopped(daemon):
+        connection = daemon.connect()
+        connection.send("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        time.sleep(0.5)
+    with connection:
+        assert connection.read_response().status == 200
+    stall = longest_stall(daemon, 500)
+    assert (stall["phase"], stall["callback"], stall["cause"]) == ("poll", "(wait)", "blocked")
+    assert stall["delayed_requests"] == 1
+
+
+def test_a_cpu_hog_is_not_blamed_on_the_callback(daemon):
+    cpu = {min(os.sched_getaffinity(0))}
+    worker = int(worker_task(daemon).name)
+    os.sched_setaffinity(worker, cpu)
+    os.setpriority(os.PRIO_PROCESS, worker, min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5))
+    hog = "import time\nprint(flush=True)\nend = time.time() + 20\nwhile time.time() < end: pass"
+    with ExitStack() as stack:
+        for _ in range(2):
+            process = subprocess.Popen([sys.executable, "-c", hog], stdout=subprocess.PIPE)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            os.sched_setaffinity(process.pid, cpu)
+            process.stdout.readline()
+        with scenario(daemon, "busy 300\n"):
+            pass
+    assert longest_stall(daemon, 300)["cause"] == "descheduled"
+
+
+def test_a_saturated_pool_is_not_loop_lag(daemon):
+    with scenario(daemon, "queueWork 400\n" * 6):
+        pool = wait_until(lambda: (pool := stats(daemon)["pool"])["queued"] and pool)
+        assert pool["running"] == pool["threads"] == 2
+    worker = stats(daemon)
+    assert worker["pool"]["wait_ms"]["max"] > 750
+    assert worker["pool"]["run_ms"]["p90"] > 380
+    assert worker["lag_ms"]["p90"] < 100
+    assert daemon.metrics().sum("phased_pool_wait_seconds_sum") > 2
+    events = daemon.admin("/trace").json()["traceEvents"]
+    assert len([e for e in events if e.get("cat") == "job" and e["dur"] > 380e3]) == 6
+
+
+@needs_fuse
+def test_a_slow_disk_is_pool_time_and_not_loop_lag(phased, root, mounts):
+    mounts.slow(root / "slow", delay_ms=200)
+    daemon = phased("--workers", 1, prefix=mounts.enter)
+    assert daemon.get("/slow/a.bin").status == 200
+    worker = wait_until(lambda: (worker := stats(daemon))["requests"]["count"] and worker)
+    requests = worker["requests"]
+    assert requests["disk_ms"]["max"] > max(550, 0.6 * requests["duration_ms"]["max"])
+    assert worker["pool"]["run_ms"]["max"] > 190
+    assert worker["lag_ms"]["max"] < 190
+
+
+def test_stalls_are_logged_with_the_admin_listener_off(phased):
+    daemon = phased("--workers", 1, "--admin", "off")
+    daemon.get("/")
+    with stopped(daemon):
+        connection = daemon.connect()
+        connection.send("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        time.sleep(0.2)
+    with connection:
+        daemon.wait_for_log("stall of .* cause blocked")
+
+
+def test_bad_requests_are_told_the_cause(daemon):
+    for path, status, cause in [
+        ("/stats?window=6m", 400, "window"),
+        ("/stalls?since=%ff%22", 400, "since: '%FF\"'"),
+        ("/history?worker=1", 400, "no worker 1"),
+        ("/stats?since=5m", 400, "unknown parameter"),
+        ("/trace?stall=999999", 404, "not in the history"),
+        ("/nothing", 404, "/nothing"),
+        ("/scenario", 405, "POST"),
+    ]:
+        response = daemon.admin(path)
+        assert response.status == status
+        assert cause in response.json()["error"]
+    assert daemon.admin("/metrics", body="").headers["Allow"] == "GET, HEAD"
+    assert daemon.admin("/readyz").status == 200
+
+
+def test_other_sites_are_refused(daemon):
+    assert daemon.admin("/stats", {"Host": "rebound.example"}).status == 403
+    foreign = {"Origin": "http://other.example"}
+    assert daemon.admin("/scenario", foreign, body="busy 1").status == 403
+    own = {"Host": daemon.admin_address, "Origin": f"http://{daemon.admin_address}"}
+    assert daemon.admin("/scenario", own, body="busy 1").status == 200
+
+
+def test_a_token_guards_all_but_the_page(phased, folder):
+    daemon = phased("--admin-token-file", write_file(folder / "token", "0123456789abcdef\n"))
+    refused = daemon.admin("/metrics")
+    assert (refused.status, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
+    headers = {"Authorization": "Bearer 0123456789abcdef", "Host": "web1.example"}
+    assert daemon.admin("/metrics", headers).status == 200
+    assert "default-src 'none'" in daemon.admin("/").headers["Content-Security-Policy"]
+
+
+def test_a_unix_socket_takes_any_host(phased, writable):
+    path = writable / "admin.sock"
+    phased("--admin", f"unix:{path}")
+    with Connection(path) as connection:
+        assert connection.get("/stats", {"Host": "anything"}).status == 200
