@@ -57,3 +57,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its file descriptors."
+
+      - alert: PhasedConnectionsNearLimit
+        expr: sum by (job, instance) (phased_http_connections) / on (job, instance) phased_max_connections > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} holds {{ $value | humanizePercentage }} of the connections that it may."
+
+      - alert: PhasedReloadFailed
+        expr: increase(phased_reloads_total{result="failed"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A reload of {{ $labels.instance }} failed, and the old settings stayed. Its log says why."
+
+      - alert: PhasedCertificateExpiring
+        expr: phased_tls_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "A certificate of {{ $labels.instance }} has less than a week left. Renew it, then reload."

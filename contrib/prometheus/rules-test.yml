@@ -151,3 +151,37 @@ tests:
         exp_alerts:
           - exp_labels: {job: phased, instance: a, severity: warning}
             exp_annotations: {summary: a uses 95% of its file descriptors.}
+
+  - name: all workers' connections count against the limit
+    interval: 1m
+    input_series:
+      - {series: 'phased_http_connections{job="phased", instance="a", worker="0"}', values: 50+0x10}
+      - {series: 'phased_http_connections{job="phased", instance="a", worker="1"}', values: 45+0x10}
+      - {series: 'phased_max_connections{job="phased", instance="a"}', values: 100+0x10}
+      - {series: 'phased_http_connections{job="phased", instance="b", worker="0"}', values: 50+0x10}
+      - {series: 'phased_max_connections{job="phased", instance="b"}', values: 100+0x10}
+    alert_rule_test:
+      - alertname: PhasedConnectionsNearLimit
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: a holds 95% of the connections that it may.}
+
+  - name: a reload fails, and a certificate runs out
+    interval: 1m
+    input_series:
+      - {series: 'phased_reloads_total{job="phased", instance="a", result="failed"}', values: 0 0 1}
+      - {series: 'phased_reloads_total{job="phased", instance="b", result="done"}', values: 0 0 1}
+      - {series: 'phased_tls_certificate_expiry_timestamp_seconds{job="phased", instance="a"}', values: 518400+0x2}
+      - {series: 'phased_tls_certificate_expiry_timestamp_seconds{job="phased", instance="b"}', values: 691200+0x2}
+    alert_rule_test:
+      - alertname: PhasedReloadFailed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, result: failed, severity: warning}
+            exp_annotations: {summary: "A reload of a failed, and the old settings stayed. Its log says why."}
+      - alertname: PhasedCertificateExpiring
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: "A certificate of a has less than a week left. Renew it, then reload."}

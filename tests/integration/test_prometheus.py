@@ -55,9 +55,9 @@ def expand(query):
 
 
 @pytest.fixture(scope="module")
-def prometheus(module_phased):
+def prometheus(module_phased, certificate):
     write_file(module_phased.root / "a.txt", "hello")
-    daemon = module_phased("--workers", 2, "--allow-scenarios")
+    daemon = module_phased("--workers", 2, "--allow-scenarios", tls=certificate)
     with Prometheus(module_phased.folder, daemon.admin_address) as server:
         server.wait_for_log("Server is ready to receive web requests")
         for scrapes in (1, 2):
