@@ -128,10 +128,6 @@ static void write_blocked_worker(struct report *report, const json_t *worker, co
     append_printable(out, text_at(blocked, "phase"));
     buffer_append(out, SPAN(": "));
     append_printable(out, text_at(blocked, "callback"));
-    if (json_is_string(json_object_get(blocked, "request"))) {
-        buffer_append(out, SPAN(", serving "));
-        append_printable(out, text_at(blocked, "request"));
-    }
     buffer_append(out, SPAN("\n"));
 }
 

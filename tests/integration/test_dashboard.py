@@ -10,6 +10,7 @@ from browser import Browser, is_installed
 from harness import SOURCE, wait_until, write_file
 
 ASSETS = SOURCE / "src/observe/dashboard"
+STALL = "setImmediate\n  busy 2000"
 MARKUP = "<img/src=x/onerror=alert(1)>"
 
 
@@ -63,22 +64,47 @@ def test_every_file_is_built_in_and_served_under_the_policy(daemon):
 def test_a_stall_shows_while_it_lasts_and_afterwards(browser, daemon):
     visit(browser, daemon)
     with ThreadPoolExecutor() as pool:
-        pool.submit(daemon.admin, "/scenario?worker=1", body="setImmediate\n  busy 3000")
-        browser.wait_for(".banner", "Worker 1 is blocked now")
-    browser.wait_for("#headline", "No worker is blocked")
-    browser.click("#worker-rows tr:nth-child(2) button")
-    browser.wait_for("#stall-rows", "check")
-    browser.click("#stall-rows tr:has([data-colour=check]) button")
-    browser.wait_for("#stall-detail h3", "s in check")
-    assert re.match(r"Worker 1 spent [3-9](\.\d+)? s in check", browser.text("#stall-detail h3"))
-    assert "check · " in browser.text(".timeline .block[data-colour=check]")
-    assert float(browser.text("#ring [data-colour=check] .value").rstrip("%")) > 10
+        runs = []
+
+        def is_seen_blocked():
+            # A slow browser can miss a whole stall, so it gets another.
+            if not runs or runs[-1].done():
+                runs.append(pool.submit(daemon.admin, "/scenario?worker=1", body=STALL))
+            return re.search(
+                r"Worker 1 is blocked now.*\s+For .* in check", browser.text(".banner")
+            )
+
+        wait_until(is_seen_blocked, "the banner")
+    browser.wait_for("#stall-rows tr:has([title='scenario setImmediate'])", "check")
+    wait_until(lambda: re.search(r"\d s", browser.text("#lag-chart .value-tick")), "the spike")
+    browser.click("#pause")
+    browser.wait_for("#headline", "Paused")
+    assert re.fullmatch(r"[\d.]+ s", browser.text("#lag-max"))
+
+    browser.type("#worker-rows button", keys.DOWN)
+    assert browser.evaluate("document.getElementById('worker').value") == "1"
+    assert float(browser.text("#ring [data-colour=check] .value").rstrip("%")) > 50
     assert browser.texts("#phase-chart .layer[data-colour=check]")
     assert browser.texts("#lag-chart .marker")
-    assert re.fullmatch(r"[3-9](\.\d+)? s", browser.text("#lag-max"))
-
     browser.type("#lag-chart .plot", keys.LEFT)
     assert re.fullmatch(r"\d\d:\d\d:\d\d", browser.text("#lag-chart .when"))
+    while not re.search(r"max\s*[\d.]+ s", browser.text("#lag-chart .legend")):
+        second = browser.text("#lag-chart .when")
+        browser.type("#lag-chart .plot", keys.LEFT)
+        assert browser.text("#lag-chart .when") != second, "the chart has no spike"
+    browser.type("#lag-chart .plot", keys.ENTER)
+    browser.wait_for("#stalls-newest", "Back to the newest")
+    browser.wait_for(".timeline .block[data-colour=check]", "scenario setImmediate")
+    assert re.match(r"Worker 1 stalled for [\d.]+ s in check", browser.text("#stall-detail h3"))
+
+    an_hour_ago = """(input => {
+        input.value = new Date(Date.now() - 3600e3).toTimeString().slice(0, 5);
+        input.dispatchEvent(new Event("change"));
+    })(document.getElementById("stalls-until"))"""
+    browser.evaluate(an_hour_ago)
+    browser.wait_for("#no-stalls", "None is remembered up to that time")
+    browser.click("#stalls-newest")
+    browser.wait_for("#stall-rows", "check")
     origins = "performance.getEntriesByType('resource').map(({name}) => new URL(name).host)"
     assert set(browser.evaluate(origins)) == {daemon.admin_address}
 

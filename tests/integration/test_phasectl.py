@@ -160,12 +160,12 @@ def test_stats_puts_each_figure_in_its_column():
         "connections": 256,
         "pool": {"running": 2, "queued": 7},
         "stalls": 1,
-        "blocked": {"ms": 412, "phase": "check", "callback": "spin", "request": HOSTILE},
+        "blocked": {"ms": 412, "phase": "check", "callback": HOSTILE},
     }
     total = {"requests": {"disk_ms": {"p50": 1, "p90": 20, "p99": 300, "max": 999.7}}}
     text = shown({"workers": [worker], "total": total}, "stats")
     lines = [" ".join(line.split()) for line in text.splitlines()]
-    assert f"BLOCKED: worker 3 for 412ms in check: spin, serving {ESCAPED}é" in lines
+    assert f"BLOCKED: worker 3 for 412ms in check: {ESCAPED}é" in lines
     assert "3 25.0% 800us 2.10s 9021 12.3ms 256 2 7 1" in lines
     assert "3 0 0 0 0 20.0% 0 0 0 5.0% 75.0%" in lines
     assert "disk 1.00ms 20.0ms 300ms 1.00s" in lines

@@ -24,8 +24,7 @@ function aboutBlocked(workers) {
   const more = others.length
     ? `, and so ${others.length === 1 ? "is" : "are"} ${counted(others.length, "other")}`
     : "";
-  const serving = blocked.request ? `, serving ${printable(blocked.request)}` : "";
-  const detail = `For ${duration(blocked.ms)}, in ${phaseName(blocked.phase)}: ${printable(blocked.callback)}${serving}`;
+  const detail = `For ${duration(blocked.ms)}, in ${phaseName(blocked.phase)}: ${printable(blocked.callback)}`;
   return ["blocked", `Worker ${id} is blocked now${more}.`, detail];
 }
 
@@ -42,9 +41,9 @@ function aboutStalls({ stats, stalls, worker }) {
 
 // Returns the mood, a headline that changes seldom, and the detail.
 function assess(state) {
-  if (state.failure) return aboutFailure(state);
   const { stats } = state;
   if (state.paused) return ["paused", "Paused.", `These figures are from ${clock(stats.time)}.`];
+  if (state.failure) return aboutFailure(state);
   const blocked = stats.workers.filter((worker) => worker.blocked);
   if (blocked.length) return aboutBlocked(blocked);
   if (!stats.ready) return ["paused", "Not ready.", "The daemon is starting or draining."];
@@ -58,4 +57,6 @@ export function showBanner(state) {
   setText(byId("headline"), headline);
   setText(byId("detail"), detail);
   byId("token-form").hidden = mood !== "locked";
+  // A link cannot carry the token.
+  byId("raw-links").hidden = mood === "locked" || hasToken();
 }

@@ -1,16 +1,16 @@
 // A chart over time. Its legend reads out the second under the pointer, or under the arrow keys.
 import { html, indexAfterKey, setText, svg } from "./dom.js";
-import { clock, duration } from "./format.js";
+import { clock } from "./format.js";
 import { lines, roundUp, scales, stacked } from "./plot.js";
 
 const MARGIN = { left: 54, right: 6, top: 10, bottom: 20 };
-const TICK_SECONDS = [10, 15, 30, 60, 120, 300];
+const TICK_SECONDS = [5, 10, 15, 30, 60, 120, 300];
 const TICK_PIXELS = 90;
 
 export class Chart {
   // A series is {name, colour, pick(sample)}. The value axis reaches `leastTop` at least.
-  constructor(parent, { title, series, format, leastTop, isStacked = false }) {
-    Object.assign(this, { series, format, leastTop, isStacked });
+  constructor(parent, { title, hint = "", series, format, leastTop, isStacked = false }) {
+    Object.assign(this, { hint, series, format, leastTop, isStacked });
     this.values = series.map(() => html("b"));
     this.when = html("span", { class: "when" });
     const keys = series.map(({ name, colour }, i) =>
@@ -26,15 +26,19 @@ export class Chart {
   }
 
   listen() {
-    this.plot.addEventListener("pointermove", (event) => {
+    const under = (event) => {
       const x = event.clientX - this.plot.getBoundingClientRect().left;
-      this.point(this.samples.find((sample) => this.scale.x(sample.end) >= x));
-    });
+      return this.samples.find((sample) => this.scale.x(sample.end) >= x) ?? this.samples.at(-1);
+    };
+    const choose = (sample) => sample && this.onChoose?.(sample);
+    this.plot.addEventListener("pointermove", (event) => this.point(under(event)));
+    this.plot.addEventListener("click", (event) => choose(under(event)));
     this.plot.addEventListener("keydown", (event) => {
       const count = this.samples.length;
       const index = this.samples.findIndex((sample) => sample.end === this.pointedAt);
       const next = indexAfterKey(event, index < 0 ? count : index, count);
       if (next !== undefined) this.point(this.samples[next]);
+      if (event.key === "Enter") choose(this.samples[index]);
     });
     for (const type of ["pointerleave", "blur"])
       this.plot.addEventListener(type, () => this.point());
@@ -42,7 +46,7 @@ export class Chart {
 
   point(sample) {
     this.pointedAt = sample?.end;
-    setText(this.when, sample ? clock(sample.end) : "");
+    setText(this.when, sample ? clock(sample.end) : this.hint);
     this.series.forEach(({ pick }, i) => {
       setText(this.values[i], sample ? this.format(pick(sample)) : "");
       this.values[i].parentNode.hidden =
@@ -85,14 +89,14 @@ export class Chart {
     return ticks;
   }
 
-  marker(stall, onStall) {
-    const x = this.scale.x(Date.parse(stall.time));
-    const title = svg("title", {}, `Stall of ${duration(stall.ms)} on worker ${stall.worker}`);
-    const d = `M${x - 5},0h10l-5,8z`;
-    return svg("path", { class: "marker", d, onpointerdown: () => onStall(stall.id) }, title);
+  marker(sample) {
+    const x = this.scale.x((sample.start + sample.end) / 2);
+    return svg("path", { class: "marker", d: `M${x - 4},0h8l-4,7z` });
   }
 
-  show({ samples, from, to, stalls = [], onStall }) {
+  // `onChoose(sample)` hears of a click, or of Enter. `isMarked(sample)` puts a triangle above it.
+  show({ samples, from, to, onChoose, isMarked = () => false }) {
+    this.onChoose = onChoose;
     const { width, height } = this.plot.getBoundingClientRect();
     const box = {
       left: MARGIN.left,
@@ -109,7 +113,7 @@ export class Chart {
       ...this.timeAxis(from, to, box),
       ...(this.isStacked ? stacked : lines)(this.series, samples, this.scale),
       this.cursor,
-      ...stalls.map((stall) => this.marker(stall, onStall)),
+      ...samples.filter(isMarked).map((sample) => this.marker(sample)),
     );
     this.point(samples.find((sample) => sample.end === this.pointedAt));
   }

@@ -15,12 +15,13 @@ const LATENCY_PARTS = [
 ];
 
 function showRing(figures, blocked) {
-  const wallMs = ALL_PHASES.reduce((sum, phase) => sum + figures.phases[phase].ms, figures.wait_ms);
-  const partOf = (phase) => figures.phases[phase].ms / (wallMs || 1);
+  const busyMs = ALL_PHASES.reduce((sum, phase) => sum + figures.phases[phase].ms, 0);
+  const partOf = (phase) => figures.phases[phase].ms / (busyMs || 1);
   const textOf = (phase) => percent(partOf(phase));
   ring.show({
     headline: percent(figures.utilization),
     caption: "busy",
+    gauge: figures.utilization,
     description: ALL_PHASES.map((phase) => `${phaseName(phase)} ${textOf(phase)}`).join(", "),
     current: blocked?.phase,
     partOf,

@@ -3,6 +3,7 @@ import { ask, setToken } from "./api.js";
 import { showBanner } from "./banner.js";
 import { byId, html, setText, syncRows } from "./dom.js";
 import { showFigures } from "./figures.js";
+import { clock } from "./format.js";
 import { extendHistory } from "./history.js";
 import { showScenarios } from "./scenario.js";
 import { showStalls } from "./stalls.js";
@@ -11,25 +12,24 @@ import { showTrends } from "./trends.js";
 const REFRESH_MS = 1000;
 const STALLS_LISTED = 100;
 const THEME_KEY = "phased-theme";
+// The list and its detail follow the newest stall, until the user gives a time or chooses one.
+const NEWEST_STALLS = { earlierStalls: undefined, chosenStall: undefined };
 
 const state = {
   stats: undefined,
   slots: [],
   stalls: [],
-  earlierStalls: undefined, // while the list ends at a time that the user gave
+  ...NEWEST_STALLS,
   failure: undefined,
   worker: "all",
-  chosenStall: undefined, // the newest, until the user chooses
   periodSeconds: 60,
   paused: false,
 };
 
 const actions = {
   onWorker: (id) => chooseWorker(id === state.worker ? "all" : id),
-  onStall(id) {
-    state.chosenStall = id;
-    render();
-  },
+  onStall: chooseStall,
+  onSecond: explainSecond,
 };
 
 function render() {
@@ -63,9 +63,8 @@ function lastOccurrence(time, now) {
 }
 
 async function fetchStalls(worker, until) {
-  const query = new URLSearchParams({ limit: STALLS_LISTED });
+  const query = new URLSearchParams({ limit: STALLS_LISTED, until: until / 1000 });
   if (worker !== "all") query.set("worker", worker);
-  if (until) query.set("until", until / 1000);
   return (await ask(`stalls?${query}`)).stalls;
 }
 
@@ -74,14 +73,9 @@ async function fetchState() {
   const now = Date.parse(stats.time);
   const restarted = stats.start_time !== state.stats?.start_time;
   const worker = stats.workers.some(({ id }) => id === state.worker) ? state.worker : "all";
-  const upTo = byId("stalls-until").value;
-  const [slots, stalls, earlierStalls] = await Promise.all([
-    extendHistory(restarted ? [] : state.slots, now),
-    fetchStalls(worker),
-    upTo ? fetchStalls(worker, lastOccurrence(upTo, now)) : undefined,
-  ]);
-  const news = { stats, slots, stalls, earlierStalls, worker, failure: undefined };
-  return restarted ? { ...news, chosenStall: undefined } : news;
+  const slots = await extendHistory(restarted ? [] : state.slots, now);
+  const news = { stats, slots, worker, stalls: await fetchStalls(worker, now), failure: undefined };
+  return restarted ? { ...news, ...NEWEST_STALLS } : news;
 }
 
 let timer;
@@ -96,28 +90,43 @@ async function refresh() {
   const turn = stopRefreshing();
   const news = await fetchState().catch((failure) => ({ failure }));
   if (turn !== latestRefresh) return;
-  if (!state.paused && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
   Object.assign(state, news);
   render();
 }
 
-// While paused, the figures stay those of that moment: only the stalls are fetched again.
-async function refetchStalls() {
-  if (!state.paused) return refresh();
-  const now = Date.parse(state.stats.time);
-  const upTo = byId("stalls-until").value;
-  const [stalls, earlierStalls] = await Promise.all([
-    fetchStalls(state.worker, now),
-    upTo ? fetchStalls(state.worker, lastOccurrence(upTo, now)) : undefined,
-  ]).catch(() => [state.stalls, state.earlierStalls]);
-  Object.assign(state, { stalls, earlierStalls });
+function chooseStall(stall) {
+  state.chosenStall = stall;
+  render();
+  byId("stall-rows").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+}
+
+function listNewestStalls() {
+  Object.assign(state, NEWEST_STALLS);
+  byId("stalls-until").value = "";
   render();
 }
 
-function chooseWorker(id) {
+async function listStallsUntil(until) {
+  state.earlierStalls = await fetchStalls(state.worker, until).catch(() => undefined);
+  chooseStall(undefined);
+}
+
+// Shows the longest stall that touched this second of a chart.
+async function explainSecond({ start, end }) {
+  byId("stalls-until").value = clock(end).slice(0, 5);
+  await listStallsUntil(end);
+  const within = state.earlierStalls?.filter(({ time, ms }) => Date.parse(time) + ms >= start);
+  chooseStall(within?.sort((a, b) => b.ms - a.ms)[0]);
+  byId("stalls").scrollIntoView({ block: "nearest" });
+}
+
+async function chooseWorker(id) {
   state.worker = id;
+  listNewestStalls();
+  if (!state.paused) return refresh();
+  state.stalls = await fetchStalls(id, Date.parse(state.stats.time)).catch(() => state.stalls);
   render();
-  refetchStalls();
 }
 
 function togglePause() {
@@ -140,11 +149,14 @@ function onChange(id, handle) {
 
 onChange("worker", (value) => chooseWorker(value === "all" ? value : Number(value)));
 onChange("theme", chooseTheme);
-onChange("stalls-until", refetchStalls);
+onChange("stalls-until", (time) =>
+  time ? listStallsUntil(lastOccurrence(time, Date.parse(state.stats.time))) : listNewestStalls(),
+);
 onChange("period", (value) => {
   state.periodSeconds = Number(value);
   render();
 });
+byId("stalls-newest").addEventListener("click", listNewestStalls);
 byId("pause").addEventListener("click", togglePause);
 byId("token-form").addEventListener("submit", (event) => {
   event.preventDefault();

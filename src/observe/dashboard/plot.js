@@ -42,8 +42,8 @@ export function lines(series, samples, scale) {
   });
 }
 
-// The least of 1, 2, 4, 6, 8, 10, 20... that is not below `value`: their halves are round too.
+// The least of 1, 2, 3, 4, 6, 8, 10, 20... that is not below `value`.
 export function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return power * [1, 2, 4, 6, 8, 10].find((step) => step * power >= value * 0.999999);
+  return power * [1, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value * 0.999999);
 }

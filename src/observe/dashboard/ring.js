@@ -10,6 +10,8 @@ const STEP = 1 / PHASES.length;
 const GAP = 0.006;
 const TIP = 0.014;
 const SLIVER = 0.025;
+const GAUGE_RADIUS = 93;
+const QUEUE_WIDTH = 54;
 
 function at(radius, turns) {
   const angle = 2 * Math.PI * turns;
@@ -44,15 +46,15 @@ function phaseStation(phase, index) {
 }
 
 function queueStation(phase, index) {
-  const x = index ? 36 : -36;
-  const bar = { x: x - 29, y: 24, height: 6, rx: 3 };
+  const x = index ? 32 : -32;
+  const bar = { x: x - QUEUE_WIDTH / 2, y: 16, height: 6, rx: 3 };
   const shapes = [
-    svg("rect", { class: "track", width: 58, ...bar }),
+    svg("rect", { class: "track", width: QUEUE_WIDTH, ...bar }),
     svg("rect", { class: "fill", width: 0, ...bar }),
   ];
   return station(phase, shapes, [
-    svg("text", { class: "name small", x, y: 45 }, phaseName(phase)),
-    svg("text", { class: "value small", x, y: 60 }),
+    svg("text", { class: "name small", x, y: 37 }, phaseName(phase)),
+    svg("text", { class: "value small", x, y: 53 }),
   ]);
 }
 
@@ -62,22 +64,32 @@ export class Ring {
       ...PHASES.map((phase, index) => [phase, phaseStation(phase, index)]),
       ...QUEUES.map((phase, index) => [phase, queueStation(phase, index)]),
     ]);
-    this.headline = svg("text", { class: "headline", y: -20 });
-    this.caption = svg("text", { class: "name", y: 1 });
+    this.headline = svg("text", { class: "headline", y: -24 });
+    this.caption = svg("text", { class: "name", y: -4 });
     this.root = svg("svg", { class: "ring", viewBox: "-196 -184 392 356", role: "img" });
-    this.root.append(...this.stations.values(), this.headline, this.caption);
+    this.gauge = svg("circle", { class: "gauge", r: GAUGE_RADIUS, pathLength: 1 });
+    const wholeGauge = svg("circle", { class: "gauge whole", r: GAUGE_RADIUS });
+    this.root.append(
+      ...this.stations.values(),
+      wholeGauge,
+      this.gauge,
+      this.headline,
+      this.caption,
+    );
     parent.append(this.root);
   }
 
-  // `partOf(phase)` fills that much of its track; `textOf(phase)` goes under its name.
-  show({ headline, caption, description, partOf, textOf, current }) {
+  // `partOf(phase)` fills that much of its track; `textOf(phase)` goes under its name. `gauge`
+  // draws that much of a thin circle around the headline.
+  show({ headline, caption, description, partOf, textOf, current, gauge = 0 }) {
+    this.gauge.setAttribute("stroke-dasharray", `${gauge} 1`);
     setText(this.headline, headline);
     setText(this.caption, caption);
     this.root.setAttribute("aria-label", description);
     for (const [phase, node] of this.stations) {
       const part = partOf(phase) > 0 ? Math.min(1, Math.max(SLIVER, partOf(phase))) : 0;
       const fill = node.querySelector(".fill");
-      if (QUEUES.includes(phase)) fill.setAttribute("width", 58 * part);
+      if (QUEUES.includes(phase)) fill.setAttribute("width", QUEUE_WIDTH * part);
       else fill.setAttribute("d", part ? arrow(PHASES.indexOf(phase), part) : "");
       setText(node.querySelector(".value"), textOf(phase));
       node.classList.toggle("current", phase === current);

@@ -15,7 +15,7 @@ function makeRow(stall, onStall) {
   const what = [stall.callback, stall.request].filter(Boolean).map(printable).join(" · ");
   return html(
     "tr",
-    { onclick: () => onStall(stall.id) },
+    { onclick: () => onStall(stall) },
     html("th", { scope: "row" }, html("button", {}, moment(stall.time))),
     html("td", { class: "number optional" }, String(stall.worker)),
     html("td", { class: "number strong" }, duration(stall.ms)),
@@ -42,7 +42,7 @@ async function showDetail(stall, startTime) {
 
 export function showStalls({ stats, stalls, earlierStalls, chosenStall }, { onStall }) {
   const listed = [...(earlierStalls ?? stalls)].reverse();
-  const chosen = listed.find(({ id }) => id === chosenStall) ?? listed[0];
+  const chosen = listed.find(({ id }) => id === chosenStall?.id) ?? chosenStall ?? listed[0];
   const keyOf = (stall) => `${stall.id} ${stall.time}`;
   syncRows(
     rows,
@@ -57,6 +57,7 @@ export function showStalls({ stats, stalls, earlierStalls, chosenStall }, { onSt
     byId("no-stalls"),
     earlierStalls ? "None is remembered up to that time." : "None so far.",
   );
+  byId("stalls-newest").hidden = !earlierStalls && !chosenStall;
   byId("no-stalls").hidden = listed.length > 0;
   byId("stall-panes").hidden = listed.length === 0;
   if (chosen) showDetail(chosen, stats.start_time);

@@ -5,7 +5,7 @@ import { phaseName } from "./phases.js";
 
 const CAUSES = {
   cpu: { field: "cpu_ms", meaning: "computing" },
-  blocked: { field: "blocked_ms", meaning: "asleep in a call, or stopped" },
+  blocked: { field: "blocked_ms", meaning: "asleep or stopped" },
   descheduled: { field: "descheduled_ms", meaning: "waiting for a CPU" },
 };
 const LANES = [
@@ -14,8 +14,8 @@ const LANES = [
   ["Pool jobs", ["job"]],
 ];
 // How much is shown on each side of the stall, in its own lengths.
-const SURROUNDINGS = 0.12;
-const LABELLED_SHARE = 0.1;
+const SURROUNDINGS = 0.08;
+const LABELLED_SHARE = 0.07;
 
 export const causeTag = (cause) =>
   html(
@@ -99,7 +99,7 @@ export function describeStall(stall, timeline) {
     html(
       "h3",
       {},
-      `Worker ${stall.worker} spent ${duration(stall.ms)} in ${phaseName(stall.phase)}, ${meaning}`,
+      `Worker ${stall.worker} stalled for ${duration(stall.ms)} in ${phaseName(stall.phase)}: ${meaning}`,
     ),
     html(
       "dl",

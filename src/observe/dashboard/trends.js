@@ -4,7 +4,7 @@ import { byId, chooseWithArrows, html, markChosen, setText, svg, syncRows } from
 import { amount, duration, percent } from "./format.js";
 import { samplesSince } from "./history.js";
 import { ALL_PHASES, phaseName } from "./phases.js";
-import { lines, scales, stacked } from "./plot.js";
+import { lines, roundUp, scales, stacked } from "./plot.js";
 
 const PHASE_SERIES = ALL_PHASES.map((phase, i) => ({
   name: phaseName(phase),
@@ -14,10 +14,8 @@ const PHASE_SERIES = ALL_PHASES.map((phase, i) => ({
 const series = (name, colour, field) => ({ name, colour, pick: (sample) => sample[field] });
 const LAG_MAX = series("max", "lag", "lagMax");
 
-const timeChart = (parent, title, ...shown) =>
-  new Chart(byId(parent), { title, series: shown, format: duration, leastTop: 1 });
-const rateChart = (parent, title, shown) =>
-  new Chart(byId(parent), { title, series: [shown], format: amount, leastTop: 2 });
+const timeChart = (parent, options) =>
+  new Chart(byId(parent), { format: duration, leastTop: 1, ...options });
 
 const charts = [
   new Chart(byId("phase-chart"), {
@@ -27,20 +25,35 @@ const charts = [
     leastTop: 0.01,
     isStacked: true,
   }),
-  timeChart("request-chart", "Request duration", series("p99", "request", "requestP99")),
-  rateChart("job-chart", "Jobs", series("per second", "disk", "jobRate")),
-  timeChart(
-    "pool-chart",
-    "Job p99",
-    series("waiting", "pool-wait", "poolWaitP99"),
-    series("running", "disk", "poolRunP99"),
-  ),
+  new Chart(byId("job-chart"), {
+    title: "Jobs",
+    series: [series("per second", "disk", "jobRate")],
+    format: amount,
+    leastTop: 2,
+  }),
+  timeChart("request-chart", {
+    title: "Request duration",
+    series: [series("p99", "request", "requestP99")],
+  }),
+  timeChart("pool-chart", {
+    title: "Job p99",
+    series: [
+      series("waiting", "pool-wait", "poolWaitP99"),
+      series("running", "disk", "poolRunP99"),
+    ],
+  }),
 ];
-const lagChart = timeChart("lag-chart", "Loop lag", LAG_MAX, series("p99", "lag-p99", "lagP99"));
+const lagChart = timeChart("lag-chart", {
+  title: "Loop lag",
+  hint: "click a spike to see why",
+  series: [LAG_MAX, series("p99", "lag-p99", "lagP99")],
+});
 
 const workerRows = byId("worker-rows");
 chooseWithArrows(workerRows);
 
+// A young daemon's charts widen with its age, from this.
+const SHORTEST_PERIOD_MS = 20e3;
 const STRIP = { width: 300, upper: 1, height: 22 };
 
 function makeWorkerRow({ id }, onWorker) {
@@ -69,44 +82,51 @@ function makeWorkerRow({ id }, onWorker) {
   );
 }
 
-function updateWorkerRow(row, worker, samples, period, lagTop) {
-  const [, phases, busy, lag, ...figures] = row.cells;
-  phases.firstChild.replaceChildren(
-    ...stacked(PHASE_SERIES, samples, scales({ ...period, top: 1 }, STRIP)),
-  );
-  lag.firstChild.replaceChildren(
-    ...lines([LAG_MAX], samples, scales({ ...period, top: lagTop }, STRIP)),
-  );
+function updateWorkerRow(row, worker, samples, { phaseScale, lagScale }) {
+  const [, phases, busy, lag, lagP99, rate, connections] = row.cells;
+  phases.firstChild.replaceChildren(...stacked(PHASE_SERIES, samples, phaseScale));
+  lag.firstChild.replaceChildren(...lines([LAG_MAX], samples, lagScale));
   setText(busy, percent(worker.utilization));
-  [
-    duration(worker.lag_ms.p99),
-    amount(worker.requests.per_second),
-    amount(worker.connections),
-  ].forEach((text, i) => setText(figures[i], text));
+  setText(lagP99, duration(worker.lag_ms.p99));
+  setText(rate, amount(worker.requests.per_second));
+  setText(connections, amount(worker.connections));
   row.classList.toggle("blocked", worker.blocked !== null);
 }
 
+// All rows share their scales, so that the odd one stands out.
 function showWorkers({ stats, slots, worker: chosen }, period, onWorker) {
-  const lags = samplesSince(slots, "all", period.from).map(LAG_MAX.pick);
-  const lagTop = Math.max(stats.stall_threshold_ms, ...lags);
-  setText(byId("lag-scale"), `0 to ${duration(lagTop)}`);
+  const samples = new Map(
+    stats.workers.map(({ id }) => [id, samplesSince(slots, id, period.from)]),
+  );
+  const all = [...samples.values()].flat();
+  const highest = (pick, least) =>
+    roundUp(all.reduce((top, one) => Math.max(top, pick(one)), least));
+  const busyTop = highest(({ shares }) => shares.reduce((sum, share) => sum + share), 0.1);
+  const lagTop = highest(LAG_MAX.pick, stats.stall_threshold_ms);
+  setText(byId("phase-scale"), `, 0 to ${percent(busyTop)} of the time`);
+  setText(byId("lag-scale"), `, 0 to ${duration(lagTop)}`);
+  const shared = {
+    phaseScale: scales({ ...period, top: busyTop }, STRIP),
+    lagScale: scales({ ...period, top: lagTop }, STRIP),
+  };
   syncRows(
     workerRows,
     stats.workers,
     (worker) => worker.id,
     (worker) => makeWorkerRow(worker, onWorker),
-    (row, worker) =>
-      updateWorkerRow(row, worker, samplesSince(slots, worker.id, period.from), period, lagTop),
+    (row, worker) => updateWorkerRow(row, worker, samples.get(worker.id), shared),
   );
   markChosen(workerRows, chosen);
 }
 
-export function showTrends(state, { onWorker, onStall }) {
+export function showTrends(state, { onWorker, onSecond }) {
   const to = state.slots.at(-1)?.end ?? Date.parse(state.stats.time);
-  const period = { from: to - 1000 * state.periodSeconds, to };
+  const recordedMs = Math.max(SHORTEST_PERIOD_MS, to - (state.slots[0]?.start ?? to));
+  const period = { from: to - Math.min(1000 * state.periodSeconds, recordedMs), to };
   const samples = samplesSince(state.slots, state.worker, period.from);
-  const stalls = state.stalls.filter(({ time }) => Date.parse(time) >= period.from);
-  for (const chart of charts) chart.show({ samples, ...period });
-  lagChart.show({ samples, ...period, stalls, onStall });
+  const drawing = { samples, ...period, onChoose: onSecond };
+  const isMarked = (sample) => sample.lagMax >= state.stats.stall_threshold_ms;
+  for (const chart of charts) chart.show(drawing);
+  lagChart.show({ ...drawing, isMarked });
   showWorkers(state, period, onWorker);
 }
