@@ -14,7 +14,7 @@ mkdir -p "$corpus"
 
 TIMEFORMAT='took %0R s, CPU %1U s user and %1S s system'
 export UBSAN_OPTIONS=print_stacktrace=1
-if ! { time "$program" -max_len=2048 -timeout=60 -print_final_stats=1 \
+if ! { time "$program" -max_len=2048 -len_control=10 -timeout=60 -print_final_stats=1 \
     -artifact_prefix="$program-" "$@" "$corpus" "$here/seeds/$name"; } >"$program.log" 2>&1; then
     grep -v '^#[0-9]' "$program.log" | tail -n 80
     echo "$name: FAILED. Repeat it with $program FILE, and keep the file in $here/seeds/$name." >&2
