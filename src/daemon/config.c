@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Inheritance multiplies, so a small file could otherwise ask for any amount of memory. */
+enum { SITE_SETTINGS_MAX = 1000, SITE_BYTES_MAX = 32 << 20, SITE_SETTING_BYTES = 128 };
+
 /* A run of assignments: the top of the file with the flags, or what follows one heading. */
 struct section {
     const struct list *first, *end;
@@ -18,6 +21,7 @@ struct building {
     const char *path;
     struct section top;
     struct error *error;
+    size_t site_bytes;
 };
 
 static struct section section_from(const struct config *config, const struct list *first)
@@ -136,21 +140,37 @@ static int apply_defaults(const struct building *building)
     return err;
 }
 
+static bool replaced_in(struct section own, const struct assignment *inherited)
+{
+    for (const struct list *node = own.first; node != own.end; node = node->next)
+        if (assignment_replaces(assignment_of(node), inherited))
+            return true;
+    return false;
+}
+
 /* Leaves out the settings that `own` replaces. */
-static int apply_site_settings(const struct building *building, struct section section,
+static int apply_site_settings(struct building *building, struct section section,
                                struct section own)
 {
     int err = 0;
+    size_t count = 0;
     for (const struct list *node = section.first; !err && node != section.end; node = node->next) {
-        const struct setting *setting = assignment_of(node)->setting;
-        if (setting->flags & SETTING_PER_SITE &&
-            (setting->flags & SETTING_REPEATS || !find_in(own, setting)))
-            err = apply(building, assignment_of(node));
+        const struct assignment *assignment = assignment_of(node);
+        if (!(assignment->setting->flags & SETTING_PER_SITE))
+            continue;
+        building->site_bytes += SITE_SETTING_BYTES + strlen(assignment->value);
+        if (++count > SITE_SETTINGS_MAX)
+            err = fail_at(building, assignment, -EINVAL, "a site has more than 1000 settings");
+        else if (building->site_bytes > SITE_BYTES_MAX)
+            err = fail_at(building, assignment, -EINVAL,
+                          "the sites, with what each inherits, come to more than 32 MiB");
+        else if (!replaced_in(own, assignment))
+            err = apply(building, assignment);
     }
     return err;
 }
 
-static int add_site(const struct building *building, struct section own)
+static int add_site(struct building *building, struct section own)
 {
     struct config *config = building->config;
     if (!config->sites && !(config->sites = sites_new()))
@@ -175,7 +195,7 @@ static int add_hosts(const struct building *building, const struct assignment *h
     return err ? fail_at(building, heading, err, cause.text) : 0;
 }
 
-static int add_named_site(const struct building *building, const struct assignment *heading,
+static int add_named_site(struct building *building, const struct assignment *heading,
                           struct section own)
 {
     int err = apply_server_settings(building, own);
@@ -206,7 +226,7 @@ static int check_endpoints(const struct building *building)
 static int build(struct config *config, const char *path, struct error *error)
 {
     const struct list *all = &config->assignments;
-    struct building building = {config, path, section_from(config, all->next), error};
+    struct building building = {config, path, section_from(config, all->next), error, 0};
     int err = apply_server_settings(&building, building.top);
     if (!err)
         err = apply_defaults(&building);

@@ -26,8 +26,8 @@ static void report_stuck(unsigned number, const struct meter *meter, uint64_t st
     callback = callback ? callback : "the loop itself";
     char worker_field[32];
     char callback_field[128];
-    snprintf(worker_field, sizeof worker_field, "PHASED_WORKER=%u", number);
-    snprintf(callback_field, sizeof callback_field, "PHASED_CALLBACK=%s", callback);
+    snprintf(worker_field, sizeof worker_field, "STALL_WORKER=%u", number);
+    snprintf(callback_field, sizeof callback_field, "STALL_CALLBACK=%s", callback);
     log_with_fields(LOG_CRIT, (const char *const[]){worker_field, callback_field, NULL},
                     "worker %u has been stuck for %" PRIu64
                     " ms in '%s': withholding the watchdog ping",

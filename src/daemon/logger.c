@@ -17,7 +17,7 @@
 enum { RECORD_MAX = 8192, FIELDS_MAX = 32 };
 
 static const char message_field[] = "MESSAGE=";
-static bool to_journal;
+static bool to_journal, with_fields;
 
 static bool stderr_is_journal(void)
 {
@@ -65,7 +65,7 @@ static int write_to_journal(int priority, struct span record)
 /* A record is NAME=value fields with NULs between them, the message first. */
 static void write_record(int priority, struct span record)
 {
-    if (!to_journal || write_to_journal(priority, record) < 0)
+    if (!with_fields || write_to_journal(priority, record) < 0)
         write_to_stderr(priority, record.data + strlen(message_field));
 }
 
@@ -87,7 +87,7 @@ static void send_line(int priority, const char *message, const char *const *fiel
     char record[RECORD_MAX];
     char *end = put_span(record, span_of(message_field));
     end = put_span(end, (struct span){message, strnlen(message, sizeof record * 3 / 4)});
-    for (; to_journal && fields && *fields; fields++) {
+    for (; with_fields && fields && *fields; fields++) {
         if (strlen(*fields) + 2 > (size_t)(record + sizeof record - end))
             continue;
         *end++ = '\0';
@@ -100,6 +100,8 @@ static void send_line(int priority, const char *message, const char *const *fiel
 void logger_install(void)
 {
     to_journal = stderr_is_journal();
+    /* Without this socket, as in a chroot, libsystemd drops messages and reports success. */
+    with_fields = to_journal && access("/run/systemd/journal/socket", W_OK) == 0;
     log_set_sink(send_line);
 }
 

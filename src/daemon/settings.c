@@ -150,15 +150,29 @@ static int parse_root(const struct setting *setting, const char *value, struct c
     return site_set_root(config->site, value, error);
 }
 
+struct header_rule_text {
+    struct span pattern, name;
+    const char *line;
+};
+
+static struct header_rule_text split_header(const char *value)
+{
+    size_t length = *value == '/' || *value == '*' ? strcspn(value, " \t") : 0;
+    const char *line = value + length + strspn(value + length, " \t");
+    return (struct header_rule_text){length ? (struct span){value, length} : SPAN("*"),
+                                     span_trim((struct span){line, strcspn(line, ":")}), line};
+}
+
 static int parse_header(const struct setting *setting, const char *value, struct config *config,
                         struct error *error)
 {
     (void)setting;
-    char pattern[CONFIG_LINE_MAX] = "*";
-    const char *line = strchr("/*", *value) ? first_word(value, pattern, sizeof pattern) : value;
-    if (!line || !strchr(line, ':'))
+    struct header_rule_text rule = split_header(value);
+    char pattern[CONFIG_LINE_MAX];
+    if (rule.pattern.length >= sizeof pattern || !strchr(rule.line, ':'))
         return error_set(error, -EINVAL, "expected 'Name: value', perhaps after a path pattern");
-    return site_add_header(config->site, pattern, line, error);
+    *put_span(pattern, rule.pattern) = '\0';
+    return site_add_header(config->site, pattern, rule.line, error);
 }
 
 static int parse_media_type(const struct setting *setting, const char *value, struct config *config,
@@ -349,6 +363,17 @@ int assignment_add(struct list *list, const struct setting *setting, unsigned li
     *put_span(made->value, value) = '\0';
     list_append(list, &made->node);
     return 0;
+}
+
+bool assignment_replaces(const struct assignment *own, const struct assignment *inherited)
+{
+    if (own->setting != inherited->setting)
+        return false;
+    if (own->setting->parse != parse_header)
+        return !(own->setting->flags & SETTING_REPEATS);
+    struct header_rule_text a = split_header(own->value);
+    struct header_rule_text b = split_header(inherited->value);
+    return span_equals(a.pattern, b.pattern) && span_equals_nocase(a.name, b.name);
 }
 
 void assignments_free(struct list *list)

@@ -55,4 +55,6 @@ static inline struct assignment *assignment_of(const struct list *node)
 /* Returns 0 or -ENOMEM. */
 int assignment_add(struct list *list, const struct setting *setting, unsigned line,
                    struct span value, struct error *error);
+/* Whether a site's own value takes the place of one that it would inherit. */
+bool assignment_replaces(const struct assignment *own, const struct assignment *inherited);
 void assignments_free(struct list *list);

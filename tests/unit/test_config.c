@@ -220,9 +220,10 @@ static void long_lines_survive_up_to_the_limit(void **state)
 static void long_headings_are_whole(void **state)
 {
     (void)state;
-    expect_refusal(SPAN("[site a-long-name.example.com another-long-name.example.com last.example]\n"
-                        "root = /a\n[Site last.example] # again\nroot = /b"),
-                   NO_FLAGS, "last.example");
+    expect_refusal(
+        SPAN("[site a-long-name.example.com another-long-name.example.com last.example]\n"
+             "root = /a\n[Site last.example] # again\nroot = /b"),
+        NO_FLAGS, "last.example");
 }
 
 static void counts_are_bounded(void **state)
@@ -236,6 +237,13 @@ static void counts_are_bounded(void **state)
     for (int i = 0; i <= CERTIFICATES_MAX; i++)
         buffer_printf(&text, "tls-cert = a\n");
     expect_refusal(buffer_span(&text), NO_FLAGS, "more than 1024 certificates");
+    buffer_free(&text);
+    for (int i = 0; i < 999; i++)
+        buffer_printf(&text, "header = /%d A: %0999d\n", i, i);
+    for (int i = 0; i < 100; i++)
+        buffer_printf(&text, "[site a%d]\nroot = /\n", i);
+    expect_refusal(buffer_span(&text), NO_FLAGS, "more than 32 MiB");
+    expect_refusal(buffer_span(&text), FLAGS("--root=/", "--fallback=/a"), "than 1000 settings");
     buffer_free(&text);
 }
 

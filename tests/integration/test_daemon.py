@@ -1,0 +1,256 @@
+"""Starting up: flags, errors, users, listeners and workers."""
+
+import fcntl
+import os
+import pwd
+import re
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness import (
+    HOST,
+    PHASED,
+    SOURCE,
+    Connection,
+    free_port,
+    make_certificate,
+    needs_root,
+    run,
+    tls_client,
+    wait_until,
+    write_file,
+)
+
+ANY_PORTS = ["--listen", f"{HOST}:0", "--admin", f"{HOST}:0"]
+as_root = needs_root("changes user")
+
+
+def refusal(*flags, status=2):
+    result = run(PHASED, *flags)
+    assert result.returncode == status, result.stderr
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    return result.stderr
+
+
+def connections_by_worker(daemon):
+    return [count for _, count in daemon.metrics().select("phased_http_connections")]
+
+
+def test_the_welcome_page_points_to_the_dashboard(phased):
+    daemon = phased(*ANY_PORTS, defaults=False)
+    page = daemon.get("/")
+    assert page.headers["Content-Type"] == "text/html; charset=utf-8"
+    assert f'href="http://{daemon.admin_address}/"' in page.text
+    with daemon.connect() as connection:
+        assert connection.get("/other").status == 404
+        assert connection.request("POST", "/").status == 405
+        assert connection.request("OPTIONS", "/").status == 204
+    without_admin = phased("--listen", f"{HOST}:0", "--admin", "off", defaults=False)
+    assert "--admin" in without_admin.get("/").text
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--wrokers", "2"], "did you mean '--workers'"),
+        (["--root", "/no/such/root"], "/no/such/root"),
+        (["--root", "/etc/passwd"], "/etc/passwd"),
+        (["-c", "/no/such.conf"], "/no/such.conf: No such file"),
+        (["-c", "/dev/zero"], "larger than 4 MiB"),
+        (["--user", "no-such-user"], "no user 'no-such-user'"),
+        (["--access-log", "/no/such/log"], "/no/such/log"),
+        (["--tls-cert", "/etc/passwd", "--tls-key", "/etc/passwd"], "/etc/passwd"),
+        (["--admin-token-file", "/no/such/token"], "/no/such/token"),
+        (["--admin-token-file", "/etc/passwd"], "must hold one word"),
+        (["--admin", "0.0.0.0:0"], "needs admin-token-file"),
+    ],
+)
+def test_a_bad_start_gets_one_line(flags, cause):
+    assert cause in refusal(*ANY_PORTS, *flags)
+
+
+def test_a_busy_port_is_named(phased):
+    address = f"{HOST}:{phased().port}"
+    message = refusal("--listen", address, "--admin", "off", status=1)
+    assert f"{address}: Address already in use" in message
+    assert "nothing to serve on" in refusal("--listen", "off", "--admin", "off")
+
+
+def test_too_few_descriptors_for_the_workers():
+    result = run("prlimit", "--nofile=32", PHASED, *ANY_PORTS, "--workers", 16)
+    assert result.returncode == 1
+    assert result.stderr == "phased: cannot start the workers: Too many open files\n"
+
+
+def test_check_binds_nothing(phased, root, certificate):
+    busy = f"{HOST}:{phased().port}"
+    result = run(PHASED, "--check", "--root", root, "--listen-tls", busy, *certificate.flags)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "missing" in refusal("--check", "--root", root / "missing")
+
+
+def test_the_shipped_config_is_valid_with_its_examples(folder):
+    text = (SOURCE / "conf/phased.conf").read_text()
+    assert run(PHASED, "--check", "-c", write_file(folder / "a.conf", text)).returncode == 0
+    pair = make_certificate(folder)
+    write_file(folder / "tls/example.com/fullchain.pem", pair.cert.read_text())
+    write_file(folder / "tls/example.com/privkey.pem", pair.key.read_text())
+    text = re.sub(r"(?m)^root = .*", "root = .", re.sub(r"(?m)^#(?=\S)", "", text))
+    result = run(PHASED, "--check", "-c", write_file(folder / "b.conf", text))
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_docs_list_each_setting_and_its_default():
+    from_help = re.findall(r"(?m)^  --(\S+) \S+(?:  \(default (\S+)\))?", run(PHASED, "-h").stdout)
+    docs = (SOURCE / "docs/configuration.md").read_text()
+    table = docs[docs.index("## Settings") : docs.index("## Sites")]
+    assert len(from_help) > 20
+    assert re.findall(r"(?m)^\| `(\S+)` \| (?:`(\S+)`)? \|", table) == from_help
+
+
+def test_sites_inherit_and_override(phased, folder):
+    for name in ("root", "a", "b"):
+        write_file(folder / name / "index.html", name)
+    policy = "default-src 'self' ; report-uri /csp#x; " + "img-src https://a.example; " * 100 + "x"
+    config = f"""
+        header = Content-Security-Policy: {policy}
+        header = X-Site: any
+        fallback = /index.html
+        [site a.example *.a.example]
+        root = a
+        header = X-Site: a
+        [site b.example]
+        root = b
+        fallback = off
+    """
+    daemon = phased(config=config)
+    for host, site in (("x.a.example", "a"), ("b.example", "b"), ("other", "root")):
+        response = daemon.get("/", {"Host": host})
+        assert response.text == site
+        assert response.headers["Content-Security-Policy"] == policy
+        assert response.headers.get_all("X-Site") == ["a" if site == "a" else "any"]
+        assert daemon.get("/page", {"Host": host}).status == (404 if site == "b" else 200)
+
+
+def test_each_site_brings_its_certificate(phased, folder):
+    pairs = {name: make_certificate(folder, name) for name in ("a.example", "b.example")}
+    config = f"listen-tls = {HOST}:0\n" + "".join(
+        f"[site {name}]\nroot = root\ntls-cert = {name}.crt\ntls-key = {name}.key\n"
+        for name in pairs
+    )
+    daemon = phased(config=config)
+    for name, pair in pairs.items():
+        with Connection(daemon.tls_port, tls_client(pair), name) as connection:
+            assert connection.get("/missing").status == 404
+    assert daemon.metrics().sum("phased_tls_certificate_expiry_timestamp_seconds") > 1.7e9
+
+
+def test_proxy_protocol_is_per_listener(phased, writable):
+    path = writable / "web"
+    daemon = phased("--listen", f"{HOST}:0", "--listen", f"unix:{path} proxy-protocol")
+    assert daemon.get("/missing").status == 404
+    assert path.stat().st_mode & 0o777 == 0o666
+    with Connection(path) as connection:
+        connection.send("PROXY TCP4 192.0.2.1 192.0.2.2 1 2\r\n")
+        assert connection.get("/missing").status == 404
+    daemon.stop()
+    assert not path.exists()
+
+
+def test_the_admin_token_comes_from_a_file(phased, folder):
+    daemon = phased("--admin-token-file", write_file(folder / "token", "\ufeff s3cret\r\n"))
+    assert daemon.admin("/stats").status == 401
+    assert daemon.admin("/stats", {"Authorization": "Bearer s3cret"}).status == 200
+
+
+@as_root
+def test_root_is_dropped_in_every_thread_after_reading_keys(phased, folder):
+    pair = make_certificate(folder)
+    pair.key.chmod(0o600)
+    daemon = phased(tls=pair)
+    assert daemon.get("/missing", tls=True).status == 404
+    nobody = pwd.getpwnam("nobody")
+    for thread in Path(f"/proc/{daemon.pid}/task").iterdir():
+        status = dict(re.findall(r"(\w+):\s*(.*)", (thread / "status").read_text()))
+        assert status["Uid"].split() == [str(nobody.pw_uid)] * 4
+        assert status["Gid"].split() == [str(nobody.pw_gid)] * 4
+        assert status["Groups"].split() == [str(nobody.pw_gid)]
+        assert int(status["CapPrm"], 16) == 0
+    assert re.search(f"a reload will fail.*{pair.key}.*user nobody", daemon.log)
+    assert re.search(f"{pair.key}.*user nobody", daemon.phasectl("reload").stderr)
+
+
+@as_root
+def test_what_the_user_cannot_use_is_named(phased, root):
+    assert "user nobody" in refusal(*ANY_PORTS, "--access-log", root / "log")
+    write_file(root / "a", "private")
+    root.chmod(0o700)
+    assert re.search(f"{root}.*user nobody", refusal(*ANY_PORTS, "--root", root))
+    assert phased("--user", "root").get("/a").text == "private"
+
+
+def test_workers_default_to_the_allowed_cpus(phased):
+    cpu = min(os.sched_getaffinity(0))
+    assert len(connections_by_worker(phased(prefix=["taskset", "-c", cpu]))) == 1
+
+
+def test_connections_spread_evenly(phased):
+    daemon = phased("--workers", 4)
+    with ExitStack() as stack:
+        for connection in [stack.enter_context(daemon.connect()) for _ in range(256)]:
+            assert connection.get("/missing").status == 404
+        counts = connections_by_worker(daemon)
+    assert sum(counts) == 256
+    assert all(48 <= count <= 80 for count in counts), counts
+
+
+@pytest.mark.parametrize("stuck", [0, 2])
+def test_a_stuck_worker_gets_no_connection(phased, stuck):
+    daemon = phased("--workers", 3, "--allow-scenarios", "--scenario-time-limit", "1m")
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        stack.callback(daemon.stop)
+        pool.submit(daemon.admin, f"/scenario?worker={stuck}", body="busy 50000\n")
+        wait_until(lambda: daemon.admin("/stats").json()["workers"][stuck]["blocked"])
+        for _ in range(12):
+            assert stack.enter_context(daemon.connect()).get("/missing").status == 404
+        assert connections_by_worker(daemon)[stuck] == 0
+
+
+def test_max_connections_fits_the_raised_limit(phased):
+    daemon = phased(
+        "--max-connections", 5000, "--workers", 2, prefix=["prlimit", "--nofile=64:256"]
+    )
+    assert re.search(r"Max open files +256", Path(f"/proc/{daemon.pid}/limits").read_text())
+    limit = int(daemon.wait_for_log(r"max-connections is lowered to (\d+)")[1])
+    assert daemon.metrics().sum("phased_max_connections") == limit < 256
+    with ExitStack() as stack:
+        for _ in range(300):
+            assert stack.enter_context(daemon.connect()).get("/missing").status == 404
+        wait_until(lambda: sum(connections_by_worker(daemon)) == limit, "the limit")
+
+
+def test_a_stalled_stderr_holds_nothing_up(root):
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)))
+    port = free_port()
+    command = [PHASED, "--root", root, "--listen", f"{HOST}:{port}", "--admin", "off"]
+    with subprocess.Popen(command, stderr=writer) as process, open(reader), open(writer, "w"):
+
+        def listening():
+            with socket.socket() as probe:
+                return probe.connect_ex((HOST, port)) == 0
+
+        try:
+            wait_until(listening)
+            with Connection(port) as connection:
+                assert connection.get("/missing").status == 404
+            assert run(PHASED.with_name("phasectl"), "reload", "-p", process.pid).returncode == 0
+            process.terminate()
+            assert process.wait(30) == 0
+        finally:
+            process.kill()
