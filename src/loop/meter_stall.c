@@ -52,10 +52,14 @@ static struct thread_times renew_baseline(struct meter *meter)
 {
     struct stall_watch *watch = &meter->stalls;
     struct thread_times old = watch->baseline;
-    watch->baseline = (struct thread_times){meter->now, clock_read(CLOCK_THREAD_CPUTIME_ID),
-                                            read_run_delay(watch->schedstat_fd, old.run_delay)};
-    return (struct thread_times){meter->now - old.at, ns_between(old.cpu, watch->baseline.cpu),
-                                 ns_between(old.run_delay, watch->baseline.run_delay)};
+    uint64_t run_delay = read_run_delay(watch->schedstat_fd, old.run_delay);
+    /* Losing the CPU since the last clock reading is part of the span that has just begun. */
+    uint64_t too_recent = clock_now() - meter->now;
+    /* Last, because reading this clock is apt to make the scheduler switch threads. */
+    uint64_t cpu = clock_read(CLOCK_THREAD_CPUTIME_ID);
+    watch->baseline = (struct thread_times){meter->now, cpu, ns_between(too_recent, run_delay)};
+    return (struct thread_times){meter->now - old.at, ns_between(old.cpu, cpu),
+                                 ns_between(old.run_delay, run_delay)};
 }
 
 void stall_run_begin(struct meter *meter)

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+
 import test_mounts
 from harness import Connection, Metrics, Wrk, run, wait_until, write_file
 
