@@ -7,10 +7,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* A line waits in its loop until the batch is full, or for this long. */
@@ -32,13 +34,13 @@ struct access_log {
     bool torn; /* the thread's: the output ends in part of a line */
     pthread_t thread;
 
-    pthread_mutex_t lock; /* guards the rest, and is never held across I/O */
+    pthread_mutex_t lock; /* guards the rest; never held across a write of lines */
     pthread_cond_t has_work, finished;
     struct list queue, spares;
     size_t spare_count, writer_count;
     size_t backlog_bytes; /* of the queue and the batch being written */
     uint64_t backlog_lines;
-    uint64_t uncounted, unreported; /* dropped lines */
+    uint64_t unreported; /* dropped lines */
     uint64_t next_report_at;
     int drop_cause;
     bool reopen_wanted, closing, ended, abandoned;
@@ -66,6 +68,10 @@ static const struct figure figure_rows[] = {
 
 static const struct figure_table figure_table = {figure_rows, COUNT_OF(figure_rows),
                                                  sizeof(struct access_figures)};
+
+/* Dropped lines that no loop has counted yet. A log that a reload has replaced may still drop some,
+ * so this outlives it. */
+static _Atomic uint64_t uncounted;
 
 static struct batch *shift_batch(struct list *list)
 {
@@ -100,11 +106,26 @@ static void reopen_output(struct access_log *log)
     log->fd = fd;
 }
 
+/* Returns -1 for anything but a regular file. */
+static off_t file_size(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+/* A pipe keeps only small writes clear of other writers', such as the daemon's own messages. */
+static size_t pipe_portion(struct span text)
+{
+    const char *newline = text.length > PIPE_BUF ? memrchr(text.data, '\n', PIPE_BUF) : NULL;
+    return newline ? (size_t)(newline + 1 - text.data) : text.length;
+}
+
 /* Takes what was written off `text`. Returns 0 or an errno. */
 static int write_all(int fd, struct span *text)
 {
+    bool is_file = file_size(fd) >= 0;
     while (text->length > 0) {
-        ssize_t count = write(fd, text->data, text->length);
+        ssize_t count = write(fd, text->data, is_file ? text->length : pipe_portion(*text));
         if (count > 0)
             *text = span_skip(*text, (size_t)count);
         else if (count == 0)
@@ -117,10 +138,13 @@ static int write_all(int fd, struct span *text)
     return 0;
 }
 
+/* Removes the last bytes written, if they are still the end of a file. */
 static bool take_back(int fd, size_t count)
 {
-    off_t end = lseek(fd, 0, SEEK_CUR) - (off_t)count;
-    return end >= 0 && ftruncate(fd, end) == 0 && lseek(fd, end, SEEK_SET) == end;
+    off_t size = file_size(fd);
+    off_t end = size - (off_t)count;
+    return end >= 0 && lseek(fd, 0, SEEK_CUR) == size && ftruncate(fd, end) == 0 &&
+           lseek(fd, end, SEEK_SET) == end;
 }
 
 /* Returns 0, or an errno and the number of lines that are not in the output whole. */
@@ -146,7 +170,7 @@ static int write_batch(struct access_log *log, const struct batch *batch, uint64
 /* With the lock held. */
 static void note_dropped(struct access_log *log, uint64_t lines, int cause)
 {
-    log->uncounted += lines;
+    atomic_fetch_add(&uncounted, lines);
     log->unreported += lines;
     log->drop_cause = cause;
 }
@@ -323,13 +347,6 @@ static void hand_over(struct access_writer *writer)
         batch->length = batch->lines = 0;
 }
 
-/* With the lock held. While the disk is behind, a batch fills before it is queued, so that the
- * backlog's memory holds as many lines as it can. */
-static bool should_hold_back(const struct access_log *log)
-{
-    return !list_empty(&log->queue);
-}
-
 /* The loops count and report for the log's thread, which may be stuck in a write. */
 static void on_timer(void *arg)
 {
@@ -338,10 +355,10 @@ static void on_timer(void *arg)
     uint64_t now = clock_now();
     uint64_t to_report = 0;
     pthread_mutex_lock(&log->lock);
-    if (!should_hold_back(log))
+    /* While the disk is behind, only full batches join the backlog, so that it holds more lines. */
+    if (list_empty(&log->queue))
         hand_over(writer);
-    counter_add(&writer->figures->dropped, log->uncounted);
-    log->uncounted = 0;
+    counter_add(&writer->figures->dropped, atomic_exchange(&uncounted, 0));
     if (log->unreported > 0 && now >= log->next_report_at) {
         to_report = log->unreported;
         log->unreported = 0;
@@ -425,8 +442,7 @@ void access_writer_free(struct access_writer *writer)
     struct access_log *log = writer->log;
     pthread_mutex_lock(&log->lock);
     hand_over(writer);
-    counter_add(&writer->figures->dropped, log->uncounted);
-    log->uncounted = 0;
+    counter_add(&writer->figures->dropped, atomic_exchange(&uncounted, 0));
     log->writer_count--;
     pthread_cond_signal(&log->has_work);
     pthread_mutex_unlock(&log->lock);

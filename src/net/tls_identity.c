@@ -86,7 +86,7 @@ static int open_pem(struct reader *reader, const char *kind, const char *path, B
     if (result < 0)
         return error_set(reader->error, result, "cannot read the TLS %s %s: %s", kind, path,
                          result == -EMEDIUMTYPE ? "not a regular file" : strerror(-result));
-    if (reader->length > 0 && text_has(reader, SPAN("-\0-\0-\0")))
+    if (text_has(reader, SPAN("-\0-\0-\0")))
         return error_set(reader->error, -EINVAL, "the TLS %s %s is in UTF-16: save it as UTF-8",
                          kind, path);
     tidy_text(reader);
@@ -240,13 +240,15 @@ int tls_identities_read(const struct tls_certificate *files, size_t count,
     struct reader reader = {.text = malloc(TLS_FILE_MAX + 1), .error = error};
     reader.key_decoder = OSSL_DECODER_CTX_new_for_pkey(&reader.decoded_key, "DER", NULL, NULL,
                                                        EVP_PKEY_KEYPAIR, NULL, NULL);
+    if (!reader.text || !reader.key_decoder) {
+        free(reader.text);
+        OSSL_DECODER_CTX_free(reader.key_decoder);
+        return error_set(error, -ENOMEM, "out of memory for TLS certificates");
+    }
     int result = 0;
-    if (!reader.text || !reader.key_decoder)
-        result = error_set(error, -ENOMEM, "out of memory for TLS certificates");
     for (size_t i = 0; i < count && result == 0; i++)
         result = read_identity(&reader, &files[i], &identities[i]);
-    if (reader.text)
-        OPENSSL_cleanse(reader.text, reader.high_water);
+    OPENSSL_cleanse(reader.text, reader.high_water);
     free(reader.text);
     OSSL_DECODER_CTX_free(reader.key_decoder);
     ERR_clear_error();
