@@ -44,7 +44,7 @@ include src/daemon/local.mk
 include src/ctl/local.mk
 include tests/fuzz/local.mk
 include tests/local.mk
-include tests/protocols.mk
+include tests/peers/local.mk
 include contrib/local.mk
 include contrib/systemd/local.mk
 include man/local.mk
