@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-import hpack
+import hpack  # type: ignore[import]
 
 from harness import Connection, tls_client
 
@@ -178,13 +178,13 @@ class Http2:
 
     def _take_for_connection(self, kind: int, flags: int, payload: bytes) -> None:
         if kind == Frame.SETTINGS and not flags & ACK:
-            self.settings.update(struct.iter_unpack("!HI", payload))
+            self.settings |= {s[0]: s[1] for s in struct.iter_unpack("!HI", payload)}
         elif kind == Frame.PING and flags & ACK:
             self.pongs += 1
         elif kind == Frame.PING and self.answers_pings:
             self.send(frame(Frame.PING, 0, payload, ACK))
         elif kind == Frame.GOAWAY:
-            self.goaways.append(struct.unpack("!II", payload[:8]))
+            self.goaways.append((int.from_bytes(payload[:4]), int.from_bytes(payload[4:8])))
         elif kind == Frame.WINDOW_UPDATE:
             self.window += int.from_bytes(payload)
 
