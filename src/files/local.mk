@@ -25,3 +25,7 @@ libserver_la_SOURCES += \
 	src/files/snapshot.c src/files/snapshot.h \
 	src/files/state.h \
 	src/files/table.c src/files/table.h
+
+check_PROGRAMS += tests/unit/test_file_syntax tests/unit/test_sites
+tests_unit_test_file_syntax_LDADD = $(UNIT_LIBS)
+tests_unit_test_sites_LDADD = $(UNIT_LIBS)

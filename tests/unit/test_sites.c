@@ -1,0 +1,106 @@
+/* Building a set of sites, and the errors that name what is wrong with it. */
+#include "files/site.h"
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <cmocka.h>
+
+static struct sites *sites;
+static struct site *site;
+static struct error error;
+
+static int make_site(void **state)
+{
+    (void)state;
+    sites = sites_new();
+    return sites ? sites_add(sites, &site, &error) : -1;
+}
+
+static int drop_site(void **state)
+{
+    (void)state;
+    sites_drop(sites);
+    return 0;
+}
+
+static void assert_refused(int result, const char *cause)
+{
+    assert_true(result < 0);
+    if (!strstr(error.text, cause))
+        fail_msg("\"%s\" is not in: %s", cause, error.text);
+}
+
+static void refuses_bad_hosts(void **state)
+{
+    (void)state;
+    static const char *const hosts[] = {"", "*", "*.", ".a", "a.*.b", "a b", "a,b", "http://a/"};
+    for (size_t i = 0; i < COUNT_OF(hosts); i++)
+        assert_refused(site_add_host(site, hosts[i], &error), "not a host name");
+    assert_refused(site_add_host(site, "a.test:80", &error), "must not have a port");
+    struct site *other = NULL;
+    assert_int_equal(sites_add(sites, &other, &error), 0);
+    assert_int_equal(site_add_host(other, "A.test.", &error), 0);
+    assert_int_equal(site_add_host(other, "[::1]", &error), 0);
+    assert_refused(site_add_host(site, "a.TEST", &error), "belongs to another site");
+    assert_ptr_equal(sites_match(sites, SPAN("[::1]:443")), other);
+    assert_ptr_equal(sites_match(sites, (struct span){0}), site);
+}
+
+static void refuses_bad_rules(void **state)
+{
+    (void)state;
+    assert_refused(site_add_header(site, "assets/*", "A: b", &error), "must start with / or *");
+    assert_refused(site_add_header(site, "*", "A b", &error), "not a header");
+    assert_refused(site_add_header(site, "*", "A b: c", &error), "not a header");
+    assert_refused(site_add_header(site, "*", "A: b\r\nC: d", &error), "not a header");
+    assert_refused(site_add_header(site, "*", "content-length: 1", &error), "set by the server");
+    assert_refused(site_add_header(site, "*", "etag: 1", &error), "set by the server");
+    assert_refused(site_add_media_type(site, ".tar.gz", "a/b", &error), "not a file extension");
+    assert_refused(site_add_media_type(site, "md", "text", &error), "not a media type");
+    assert_refused(site_add_media_type(site, "md", "a/b;\n", &error), "not a media type");
+    assert_refused(site_set_not_found(site, "404.html", &error), "not a path in the site");
+    assert_refused(site_set_fallback(site, "/../index.html", &error), "not a path in the site");
+}
+
+static void bounds_the_fields_of_a_response(void **state)
+{
+    (void)state;
+    char line[9000];
+    snprintf(line, sizeof line, "A: %08500d", 0);
+    assert_refused(site_add_header(site, "*", line, &error), "longer than 8192 bytes");
+    line[8000] = '\0';
+    for (int count = 1; count <= 3; count++) {
+        struct site_fields fields = {0};
+        assert_int_equal(site_add_header(site, "*", line, &error), 0);
+        assert_int_equal(site_fields_render(site, SPAN("/"), true, &fields),
+                         count < 3 ? 0 : -E2BIG);
+        buffer_free(&fields.lines);
+    }
+}
+
+static void checks_roots(void **state)
+{
+    (void)state;
+    assert_refused(sites_check(sites, &error), "has no root");
+    assert_refused(site_set_root(site, "", &error), "the root is empty");
+    assert_int_equal(site_set_root(site, "/dev/null", &error), 0);
+    assert_refused(sites_check(sites, &error), "root /dev/null: Not a directory");
+    assert_int_equal(site_set_root(site, "no such folder", &error), 0);
+    assert_refused(sites_check(sites, &error), "/no such folder: No such file or directory");
+    assert_int_equal(site_set_root(site, ".", &error), 0);
+    assert_int_equal(sites_check(sites, &error), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(refuses_bad_hosts, make_site, drop_site),
+        cmocka_unit_test_setup_teardown(refuses_bad_rules, make_site, drop_site),
+        cmocka_unit_test_setup_teardown(bounds_the_fields_of_a_response, make_site, drop_site),
+        cmocka_unit_test_setup_teardown(checks_roots, make_site, drop_site),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
