@@ -3,10 +3,16 @@
 
 #include "files/state.h"
 
+/* A part of a file that the pool has brought into memory, where it is taken to stay for a while. */
+struct warm_range {
+    uint64_t start, end, until;
+};
+
 struct descriptor {
     struct ref ref;
     struct files *files;
     uint64_t lane;
+    struct warm_range warm; /* the latest, for all its downloads to share */
     int fd;
 };
 

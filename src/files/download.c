@@ -19,7 +19,6 @@ enum {
     DELIMITER_MAX = 64,
 };
 
-/* Pages that the pool brought in are taken to stay in memory for this long. */
 #define WARM_TIME NS_PER_S
 
 struct download {
@@ -41,7 +40,7 @@ struct download {
     int error;
     struct read_buffer *buffer; /* read and checked, or being so */
     size_t buffer_length;
-    uint64_t warm_end, warm_until;
+    struct warm_range warm;
     size_t warm_length;
     bool copies_only;
 
@@ -91,10 +90,9 @@ static int check_on_pool(struct download *download)
         return err;
     if (!stamp_looks_same(&download->stamp, &now) || !is_harmless(download, &now))
         return -ECANCELED;
-    return stamp_take(download->descriptor->fd, &download->stamp) == 0 &&
-                   stamp_looks_same(&download->stamp, &now)
-               ? 0
-               : -ECANCELED;
+    /* A rename or unlink changes the stamp in steps, and is over by now. */
+    err = stamp_take(download->descriptor->fd, &download->stamp);
+    return err || stamp_looks_same(&download->stamp, &now) ? err : -ECANCELED;
 }
 
 static void read_on_pool(struct disk_job *job)
@@ -113,13 +111,13 @@ static void read_on_pool(struct disk_job *job)
 static void warm_on_pool(struct disk_job *job)
 {
     struct download *download = container_of(job, struct download, job);
-    uint64_t offset = download->range->offset;
+    struct warm_range *warm = &download->warm;
     int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
     download->copies_only = null < 0 || !disk_send(null, download->descriptor->fd,
-                                                   (size_t)(download->warm_end - offset), offset);
+                                                   (size_t)(warm->end - warm->start), warm->start);
     disk_close(null);
     download->error = check_on_pool(download);
-    download->warm_until = clock_now() + WARM_TIME;
+    warm->until = download->copies_only ? 0 : clock_now() + WARM_TIME;
 }
 
 static void resume(struct disk_job *job)
@@ -163,7 +161,6 @@ static enum source_result advance(struct download *download, const struct piece 
     if (range->length == 0) {
         download->range++;
         download->part_begun = false;
-        download->warm_end = 0;
     }
     return SOURCE_PIECE;
 }
@@ -197,21 +194,42 @@ static enum source_result next_copy(struct download *download, struct piece *pie
     return advance(download, piece);
 }
 
-/* The window grows for a client that uses it up in time, and shrinks for one that does not. */
+static void share_warmth(struct disk_job *job)
+{
+    struct download *download = container_of(job, struct download, job);
+    struct warm_range *shared = &download->descriptor->warm;
+    if (job->files->meter->now >= shared->until || download->warm.start > shared->end ||
+        download->warm.start < shared->start)
+        *shared = download->warm;
+    else if (!download->copies_only && download->warm.end > shared->end)
+        shared->end = download->warm.end;
+    resume(job);
+}
+
+static uint64_t warm_bytes_ahead(const struct download *download, const struct warm_range *warm)
+{
+    uint64_t offset = download->range->offset;
+    bool covers = offset >= warm->start && offset < warm->end;
+    return covers && download->files->meter->now < warm->until ? warm->end - offset : 0;
+}
+
 static enum source_result next_in_file(struct download *download, struct piece *piece)
 {
-    static const struct disk_job_kind kind = {"file warm", warm_on_pool, resume};
+    static const struct disk_job_kind kind = {"file warm", warm_on_pool, share_warmth};
     const struct range *range = download->range;
-    bool expired = download->files->meter->now >= download->warm_until;
-    if (expired || range->offset >= download->warm_end) {
-        size_t length = expired ? download->warm_length / 2 : download->warm_length * 2;
+    uint64_t wanted = least(range->length, download->bytes_left - COPIED_TAIL);
+    uint64_t warm = warm_bytes_ahead(download, &download->descriptor->warm);
+    if (warm == 0 && (warm = warm_bytes_ahead(download, &download->warm)) == 0) {
+        /* The window grows for a client that uses it up in time, and shrinks for others. */
+        bool late = download->files->meter->now >= download->warm.until;
+        size_t length = late ? download->warm_length / 2 : download->warm_length * 2;
         download->warm_length = (size_t)least(length > WARM_MIN ? length : WARM_MIN, WARM_MAX);
-        download->warm_end = range->offset + least(least(download->warm_length, range->length),
-                                                   download->bytes_left - COPIED_TAIL);
+        download->warm.start = range->offset;
+        download->warm.end = range->offset + least(download->warm_length, wanted);
         return wait_for(download, &kind);
     }
     *piece = (struct piece){
-        .length = (size_t)least(download->warm_end - range->offset, SENDFILE_PIECE),
+        .length = (size_t)least(least(warm, wanted), SENDFILE_PIECE),
         .owner = ref_hold(&download->descriptor->ref),
         .offset = range->offset,
         .fd = download->descriptor->fd,

@@ -27,6 +27,7 @@ void finding_init(struct finding *finding, const struct site *site, struct span 
                   struct entry *previous, uint64_t now)
 {
     *finding = (struct finding){.site = site, .lookup = {.root_name = site->root, .path = path}};
+    finding->was_cached = previous && previous->status == ENTRY_FILE;
     if (!previous || !is_recently_read(previous, now))
         return;
     finding->previous = previous;

@@ -47,7 +47,7 @@ struct finding {
     struct entry *previous; /* whose versions the lookup knows, or NULL */
     struct folder *folder;  /* the lookup's, or NULL */
     uint64_t lane;          /* that it ran in */
-    bool crossed;
+    bool crossed, was_cached;
     uint64_t fresh_until;
 };
 

@@ -10,7 +10,7 @@ struct files;
 /* Each is one worker's share. */
 struct files_limits {
     size_t cache_size;      /* bytes of content and bookkeeping */
-    size_t max_descriptors; /* kept open to check cached files cheaply; a quarter of the limit */
+    size_t max_descriptors; /* kept open to check cached files cheaply */
     size_t max_pool_queue;  /* lookups that may wait for a pool thread; 503 past it */
     unsigned pool_threads;  /* as given to ph_loop_new: one slow mount never gets them all */
 };

@@ -72,10 +72,8 @@ static void finish(struct disk_job *job);
 static int submit(struct files *files, struct load *load)
 {
     static const struct disk_job_kind kind = {"file load", search, finish};
-    /* A file that is cached is not refused for the sake of others. */
-    const struct entry *previous = load->finding.previous;
     int err = disk_job_admit(files, load->finding.lane);
-    if (err == -EBUSY && previous && previous->status == ENTRY_FILE)
+    if (err == -EBUSY && load->finding.was_cached) /* those are bounded by the cache */
         err = 0;
     return err ? err : disk_job_submit(files, &load->job, &kind, load->finding.lane);
 }

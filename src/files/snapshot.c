@@ -14,7 +14,7 @@
 
 enum {
     SNAPSHOT_MIN = 64 * 1024, /* below it, a copy from memory costs no more than sendfile */
-    SNAPSHOT_MAX = 4 * 1024 * 1024,
+    SNAPSHOT_MAX = 16 * 1024 * 1024,
     HUGE_PAGE = 2 * 1024 * 1024,
     HUGE_PAGE_FROM = 512 * 1024,
     RENEWALS_NEEDED = 2,
