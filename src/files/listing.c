@@ -14,7 +14,7 @@ static uint32_t hash_name(uint64_t seed, struct span name, struct span suffix)
 {
     char lower[NAME_MAX];
     size_t length = name.length + suffix.length;
-    if (length > sizeof lower)
+    if (length == 0 || length > sizeof lower)
         return 0;
     put_span(put_span(lower, name), suffix);
     for (size_t i = 0; i < length; i++) {

@@ -212,7 +212,7 @@ static void end_wait(struct waiter *waiter, const struct entry *entry, int err)
     route_init(&route, waiter->files, request);
     if (http_abandoned(request))
         http_respond_status(request, 503, SPAN(""));
-    else if (err)
+    else if (!entry)
         send_error(&route, err);
     else if (waiter->load->sites != waiter->files->sites)
         handle_in_full(waiter->files, request);

@@ -1,103 +1,107 @@
 """One way to fetch a file, over each protocol, so that a test is written once."""
 
+from __future__ import annotations
+
 import time
+from collections.abc import Mapping
 from contextlib import closing
 from email.message import Message
 
-import h2.config
-import h2.connection
-import h2.events
-from harness import Connection, Response, tls_client
+from h2 import connection, events, settings  # type: ignore[import]
+
+from harness import Connection, Daemon, Response, tls_client
 
 PROTOCOLS = ["http", "https", "h2"]
 SMALL_FILE_MAX = 256 * 1024
 
+Headers = Mapping[str, str] | None
 
-def let_changes_show():
+
+def let_changes_show() -> None:
     time.sleep(0.05)  # all that the server is allowed
 
 
-def let_stamps_settle():
+def let_stamps_settle() -> None:
     time.sleep(0.3)  # from then on, the server trusts a file's or folder's times
 
 
 class Http1Fetcher:
-    def __init__(self, daemon, tls):
+    def __init__(self, daemon: Daemon, tls: bool):
         self.connection = daemon.connect(tls)
 
-    def close(self):
+    def close(self) -> None:
         self.connection.close()
 
-    def __call__(self, path, headers=None, method="GET"):
+    def __call__(self, path: str, headers: Headers = None, method: str = "GET") -> Response:
         return self.connection.request(method, path, headers)
 
-    def begin(self, path):
+    def begin(self, path: str) -> Response:
         """Returns the head, and leaves the content for finish()."""
         self.connection.send(f"GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
         return self.connection.read_head()
 
-    def finish(self):
+    def finish(self) -> bytes:
         return self.connection.read_to_end()
 
 
 class Http2Fetcher:
-    def __init__(self, daemon):
+    def __init__(self, daemon: Daemon):
         self.connection = Connection(daemon.tls_port, tls_client(alpn=["h2"]))
-        self.session = h2.connection.H2Connection(h2.config.H2Configuration())
+        self.session = connection.H2Connection()
         self.session.initiate_connection()
         self.session.increment_flow_control_window(2**20)
-        self.session.update_settings({h2.settings.SettingCodes.INITIAL_WINDOW_SIZE: 2**20})
-        self.events = []
+        self.session.update_settings({settings.SettingCodes.INITIAL_WINDOW_SIZE: 2**20})
+        self.events: list[events.Event] = []
 
-    def close(self):
+    def close(self) -> None:
         self.connection.close()
 
-    def __call__(self, path, headers=None, method="GET"):
+    def __call__(self, path: str, headers: Headers = None, method: str = "GET") -> Response:
         response = self.begin(path, headers, method)
         response.body = self.finish()
         return response
 
-    def _next_event(self):
+    def _next_event(self) -> events.Event:
         while not self.events:
             self.connection.send(self.session.data_to_send())
-            received = self.connection.input.read1(2**20)
+            received = self.connection.socket.recv(2**20)
             assert received, "the connection closed"
             self.events = self.session.receive_data(received)
         return self.events.pop(0)
 
-    def begin(self, path, headers=None, method="GET"):
+    def begin(self, path: str, headers: Headers = None, method: str = "GET") -> Response:
         fields = {name.lower(): value for name, value in (headers or {}).items()}
         pseudo = {":method": method, ":scheme": "https", ":path": path}
         pseudo[":authority"] = fields.pop("host", "localhost")
         stream = self.session.get_next_available_stream_id()
         self.session.send_headers(stream, [*pseudo.items(), *fields.items()], end_stream=True)
-        while not isinstance(event := self._next_event(), h2.events.ResponseReceived):
-            assert not isinstance(event, h2.events.StreamReset)
+        while not isinstance(event := self._next_event(), events.ResponseReceived):
+            assert not isinstance(event, events.StreamReset)
         message = Message()
         for name, value in event.headers[1:]:
             message[name.decode()] = value.decode()
         return Response(int(event.headers[0][1]), message, b"")
 
-    def finish(self):
+    def finish(self) -> bytes:
         content = bytearray()
-        ends = (h2.events.StreamEnded, h2.events.StreamReset)
+        ends = (events.StreamEnded, events.StreamReset)
         while not isinstance(event := self._next_event(), ends):
-            if isinstance(event, h2.events.DataReceived):
+            if isinstance(event, events.DataReceived):
                 content += event.data
                 self.session.acknowledge_received_data(len(event.data), event.stream_id)
         return bytes(content)
 
 
-def fetcher(daemon, protocol="http"):
+def fetcher(daemon: Daemon, protocol: str = "http") -> closing[Http1Fetcher | Http2Fetcher]:
     """For a `with` block. Call it as fetch(path, headers, method)."""
     if protocol == "h2":
         return closing(Http2Fetcher(daemon))
     return closing(Http1Fetcher(daemon, tls=protocol == "https"))
 
 
-def lookups(daemon, result):
+def lookups(daemon: Daemon, result: str) -> float:
     return daemon.metrics().sum("phased_cache_lookups_total", result=result)
 
 
-def jobs(daemon, operation):
+def jobs(daemon: Daemon, operation: str) -> float:
     return daemon.metrics().sum("phased_pool_run_seconds_count", operation=operation)

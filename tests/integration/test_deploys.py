@@ -6,6 +6,7 @@ import shutil
 import time
 
 import pytest
+
 from fetchers import (
     PROTOCOLS,
     SMALL_FILE_MAX,
@@ -117,7 +118,16 @@ def test_files_and_siblings_come_and_go(phased, root):
         put(root / name, name.encode())
     put(root / "denied/file", b"denied/file")
     os.utime(root / "renewed/file.gz", (1, 1))
-    names = ["deleted", "gains", "loses", "created", "created/deep", "outdated", "renewed", "denied"]
+    names = [
+        "deleted",
+        "gains",
+        "loses",
+        "created",
+        "created/deep",
+        "outdated",
+        "renewed",
+        "denied",
+    ]
     paths = [f"/{name}/file" for name in names]
     accept = {"Accept-Encoding": "gzip"}
     with fetcher(phased("--workers", 1)) as fetch:
@@ -252,3 +262,15 @@ def test_a_download_of_a_changed_file_is_cut_short(downloads, module_phased, big
     before = downloads.metrics().sum("phased_file_failures_total", reason="changed")
     assert len(download_during(HARMFUL[name], downloads, protocol, path, big)) < len(big)
     assert downloads.metrics().sum("phased_file_failures_total", reason="changed") == before + 1
+
+
+def test_ranges_of_a_big_file_arrive_whole(downloads, module_phased, big):
+    put(module_phased.root / "shared", big)
+    let_changes_show()
+    first, second = big[20 * MIB :], big[5 : 19 * MIB]
+    with fetcher(downloads) as fetch:
+        assert fetch("/shared", {"Range": "bytes=3-"}).body == big[3:]
+        parts = fetch("/shared", {"Range": f"bytes={20 * MIB}-,5-{19 * MIB - 1}"})
+    boundary = b"\r\n--" + parts.headers.get_boundary().encode()
+    pieces = [piece.partition(b"\r\n\r\n")[2] for piece in parts.body.split(boundary)]
+    assert pieces == [b"", first, second, b""]

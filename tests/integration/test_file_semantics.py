@@ -8,6 +8,7 @@ import time
 from email.utils import formatdate, parsedate_to_datetime
 
 import pytest
+
 from fetchers import PROTOCOLS, SMALL_FILE_MAX, fetcher, let_changes_show
 from harness import write_file
 
@@ -259,7 +260,9 @@ def test_which_siblings_count(fetch):
     assert fetch("/all.css.gz", accept).headers["Content-Encoding"] is None
     assert fetch("/A", accept).headers["Vary"] is None
     assert fetch("/all.css", {**accept, "Range": "bytes=-3"}).text == ".br"
-    assert fetch("/all.css", {**accept, "Range": "bytes=0-0,2-2"}).headers["Content-Encoding"] is None
+    assert (
+        fetch("/all.css", {**accept, "Range": "bytes=0-0,2-2"}).headers["Content-Encoding"] is None
+    )
 
 
 def test_dotfiles_are_hidden(fetch):

@@ -2,13 +2,17 @@
 
 import os
 import signal
+import socket
+import struct
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+
 from fetchers import fetcher, jobs, let_changes_show, let_stamps_settle, lookups
 from harness import SOURCE, Process, run, wait_until, write_file
 
+RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 BIN, ISO = b"s" * 2**14, b"s" * 2**20
 
 pytestmark = pytest.mark.skipif(
@@ -176,3 +180,20 @@ def test_a_local_mount_shows_at_once_and_then_needs_no_pool(phased, root, mounts
     let_changes_show()
     assert daemon.get("/memory/file").text == "over"
     assert (lookups(daemon, "pool"), jobs(daemon, "file read")) == (loads, 0)
+
+
+def test_clients_may_leave_while_their_reads_hang(phased, root, mounts):
+    mount = mounts.slow(root / "slow")
+    daemon = phased("--workers", 1, "--pool-threads", 2, prefix=mounts.enter)
+    downloads = [daemon.connect() for _ in range(3)]
+    for connection in downloads:
+        connection.send("GET /slow/endless.img HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert connection.read_head().status == 200
+    with hung(mount):
+        for connection in downloads:  # until each has taken all that there is
+            connection.socket.settimeout(0.1)
+            with connection, pytest.raises(TimeoutError):
+                connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
+                connection.read_to_end()
+        assert daemon.get("/absent").status == 404
+    assert daemon.get("/slow/a.iso").body == ISO

@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+
 from fetchers import SMALL_FILE_MAX, fetcher
 from harness import wait_until, write_file
 
