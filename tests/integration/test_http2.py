@@ -317,6 +317,15 @@ def test_a_client_that_has_said_goodbye_gets_its_response(client):
     client.wait_for_close()
 
 
+def test_a_client_that_leaves_a_blocked_stream_is_let_go(phased, certificate):
+    daemon = start(phased, certificate, "--send-timeout", "1h", "--stop-timeout", "0")
+    with Http2(daemon.tls_port, window=0) as client:
+        stream = client.start("/a.txt")
+        client.wait(lambda: client.streams[stream].status)
+        client.sync()
+    wait_until(lambda: daemon.metrics().sum("phased_http_connections") == 0)
+
+
 def test_a_file_cut_short_resets_only_its_stream(module_phased, daemon):
     path = write_file(module_phased.root / "shrinks.bin", BIG * 4)
     with Http2(daemon.tls_port, window=10) as client:

@@ -98,11 +98,12 @@ def test_wget(daemon, certificate, files, folder, tls):
     assert_same(read_tree(folder), files)
 
 
-def test_nghttp(daemon, files, folder):
+def test_nghttp(daemon, certificate, files, folder):
     """Streams would interleave on its output, so it gets one file at a time."""
     output = folder / "output"
+    trust = {"SSL_CERT_FILE": str(certificate.cert)}
     for url, name in zip(urls(daemon, files, True), files, strict=True):
-        succeed("sh", "-c", 'nghttp --no-verify-peer "$1" > "$2"', "sh", url, output)
+        succeed("sh", "-c", 'nghttp "$1" > "$2"', "sh", url, output, env=trust)
         assert output.read_bytes() == files[name], name
 
 
