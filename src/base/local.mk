@@ -1,4 +1,5 @@
 libcore_la_SOURCES += \
+	src/base/block_cache.c src/base/block_cache.h \
 	src/base/buffer.c src/base/buffer.h \
 	src/base/clock.h \
 	src/base/list.h \

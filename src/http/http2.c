@@ -12,6 +12,7 @@ void http2_shared_free(struct http2_shared *shared)
         return;
     nghttp2_session_callbacks_del(shared->callbacks);
     nghttp2_option_del(shared->options);
+    block_cache_free(&shared->blocks);
     buffer_free(&shared->field_array);
     free(shared);
 }
@@ -30,6 +31,36 @@ static struct http2_shared *shared_new(void)
     nghttp2_option_set_stream_reset_rate_limit(shared->options, 1000, 33);
     nghttp2_option_set_max_continuations(shared->options, 8);
     return shared;
+}
+
+static void *allocate(size_t size, void *blocks)
+{
+    return block_allocate(blocks, size);
+}
+
+static void *allocate_zeroed(size_t count, size_t size, void *blocks)
+{
+    size_t total;
+    void *memory = __builtin_mul_overflow(count, size, &total) ? NULL : allocate(total, blocks);
+    return memory ? memset(memory, 0, total) : NULL;
+}
+
+static void *resize(void *memory, size_t size, void *blocks)
+{
+    return block_resize(blocks, memory, size);
+}
+
+static void deallocate(void *memory, void *blocks)
+{
+    block_release(blocks, memory);
+}
+
+static int new_session(struct connection *connection, nghttp2_session **session)
+{
+    struct http2_shared *shared = connection->server->http2;
+    nghttp2_mem memory = {&shared->blocks, allocate, deallocate, allocate_zeroed, resize};
+    return nghttp2_session_server_new3(session, shared->callbacks, connection, shared->options,
+                                       &memory);
 }
 
 static void choose_wait(struct connection *connection)
@@ -63,6 +94,9 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
         connection_close(connection);
         return;
     }
+    /* Framing the answers now, while they are in cache, frees their memory for the next client. */
+    if (!stream->backlog)
+        http2_fill(stream);
     size_t queued = nghttp2_session_get_outbound_queue_size(http2->session);
     if (queued > http2->open_count + CONTROL_FRAMES_MAX && !stream->paused) {
         count_hit(server, HIT_OUTPUT);
@@ -102,12 +136,12 @@ static void ended(struct stream *stream)
         connection_close(connection);
 }
 
-/* The last GOAWAY follows the ping's answer, so that no request on its way is refused. */
+/* A ping follows this notice and the last GOAWAY follows its answer, so that no request on its way
+ * is refused. */
 static void drain(struct connection *connection)
 {
     nghttp2_session *session = connection->http2->session;
     http2_submitted(connection, nghttp2_submit_shutdown_notice(session));
-    http2_submitted(connection, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL));
 }
 
 static void farewell(struct connection *connection, bool timed_out)
@@ -147,8 +181,7 @@ int http2_start(struct connection *connection)
     if (!server->http2)
         server->http2 = shared_new();
     struct http2 *http2 = server->http2 ? calloc(1, sizeof *http2) : NULL;
-    if (!http2 || nghttp2_session_server_new2(&http2->session, server->http2->callbacks, connection,
-                                              server->http2->options)) {
+    if (!http2 || new_session(connection, &http2->session)) {
         free(http2);
         return -ENOMEM;
     }

@@ -1,6 +1,7 @@
 /* What the files of the HTTP/2 glue share. nghttp2 does the framing, HPACK and flow control. */
 #pragma once
 
+#include "base/block_cache.h"
 #include "http/connection.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 struct http2_shared {
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *options;
+    struct block_cache blocks;
     struct buffer field_array; /* the nghttp2_nv of the response being submitted */
 };
 

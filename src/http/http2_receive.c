@@ -133,13 +133,15 @@ static void finish_head(struct connection *connection, bool content_follows)
     struct http2 *http2 = connection->http2;
     ph_request *request = http2->heading;
     write_request_line(http2);
+    struct span path = span_of_rcbuf(http2->pseudo[PSEUDO_PATH]);
+    bool names_host = path.length > 1 && path.data[0] != '/'; /* as only HTTP/1.1's target may */
     http2_drop_heading(http2);
     struct http_framing framing = {0};
     ssize_t length = -503;
     if (buffer_append(&request->head_copy, SPAN("\r\n")))
         length = request_parse(request, buffer_span(&request->head_copy), &framing);
     request->head.version = HTTP_2;
-    if (length <= 0)
+    if (length <= 0 || names_host)
         answer(connection, request, length < 0 ? (int)-length : 400);
     else if (content_follows && framing.expects_continue)
         http2_send_continue(connection, request);

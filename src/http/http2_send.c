@@ -8,10 +8,38 @@ static nghttp2_nv field_of(struct span name, struct span value)
     return (nghttp2_nv){(uint8_t *)name.data, (uint8_t *)value.data, name.length, value.length, 0};
 }
 
-static void add_field(struct buffer *array, struct span name, struct span value)
+/* Spares nghttp2 a copy of a name that is static and in lower case. */
+static nghttp2_nv field_with_static_name(struct span name, struct span value)
 {
     nghttp2_nv field = field_of(name, value);
-    buffer_append(array, (struct span){(const char *)&field, sizeof field});
+    field.flags = NGHTTP2_NV_FLAG_NO_COPY_NAME;
+    return field;
+}
+
+/* Takes the first of the lines. */
+static nghttp2_nv take_field(struct span *lines)
+{
+    static const struct {
+        struct span start, name;
+    } common[] = {
+        {SPAN_INIT("Content-Type: "), SPAN_INIT("content-type")},
+        {SPAN_INIT("Accept-Ranges: "), SPAN_INIT("accept-ranges")},
+        {SPAN_INIT("Last-Modified: "), SPAN_INIT("last-modified")},
+        {SPAN_INIT("ETag: "), SPAN_INIT("etag")},
+    };
+    struct span name;
+    struct span value;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < COUNT_OF(common); i++) {
+        if (span_starts_with(*lines, common[i].start)) {
+            *lines = span_skip(*lines, common[i].start.length);
+            value = span_cut(lines, '\n');
+            value.length--;
+            return field_with_static_name(common[i].name, span_trim(value));
+        }
+    }
+    http_next_field(lines, &name, &value);
+    return field_of(name, value);
 }
 
 static ssize_t offer_content(nghttp2_session *session, int32_t stream_id, uint8_t *unused,
@@ -47,31 +75,35 @@ static int write_content(nghttp2_session *session, nghttp2_frame *frame, const u
 
 void http2_respond(struct connection *connection, ph_request *request, const struct span *fields)
 {
+    enum { ADDED_FIELDS = 3, SHORTEST_LINE = 4 };
     struct buffer *array = &connection->server->http2->field_array;
-    char status[NUMBER_DIGITS_MAX];
-    char length[NUMBER_DIGITS_MAX];
-    array->length = 0;
-    add_field(array, SPAN(":status"),
-              span_between(status, put_number(status, (uint64_t)request->status)));
-    add_field(array, SPAN("date"), server_date(connection->server));
-    struct span name;
-    struct span value;
+    size_t most = ADDED_FIELDS;
     for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
-        for (struct span lines = fields[i]; http_next_field(&lines, &name, &value);)
-            add_field(array, name, value);
-    if (status_has_length(request->status))
-        add_field(array, SPAN("content-length"),
-                  span_between(length, put_number(length, request->content_length)));
-    if (array->failed) {
+        most += fields[i].length / SHORTEST_LINE;
+    nghttp2_nv *first = (void *)buffer_reserve(array, most * sizeof *first);
+    if (!first) {
         buffer_free(array);
         http2_submitted(connection, NGHTTP2_ERR_NOMEM);
         return;
     }
+    char status[NUMBER_DIGITS_MAX];
+    char length[NUMBER_DIGITS_MAX];
+    nghttp2_nv *out = first;
+    *out++ = field_with_static_name(
+        SPAN(":status"), span_between(status, put_number(status, (uint64_t)request->status)));
+    *out++ = field_with_static_name(SPAN("date"), server_date(connection->server));
+    for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
+        for (struct span lines = fields[i]; lines.length > 0;)
+            *out++ = take_field(&lines);
+    if (status_has_length(request->status))
+        *out++ = field_with_static_name(
+            SPAN("content-length"),
+            span_between(length, put_number(length, request->content_length)));
     nghttp2_data_provider content = {.source.ptr = request, .read_callback = offer_content};
-    http2_submitted(connection, nghttp2_submit_response(
-                                    connection->http2->session, request->stream_id,
-                                    (const void *)array->data, array->length / sizeof(nghttp2_nv),
-                                    request->content_left > 0 ? &content : NULL));
+    http2_submitted(connection,
+                    nghttp2_submit_response(connection->http2->session, request->stream_id, first,
+                                            (size_t)(out - first),
+                                            request->content_left > 0 ? &content : NULL));
 }
 
 void http2_resume(struct connection *connection, ph_request *request)
@@ -102,10 +134,13 @@ void http2_fill(struct stream *stream)
     }
 }
 
-/* After a refusal, tell a client that is still sending to stop (RFC 9113 section 8.1). */
-static int stop_upload(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
+static int follow_frame(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
 {
     const nghttp2_frame_hd *header = &frame->hd;
+    /* Submitted together with the shutdown notice, the ping would overtake it. */
+    if (header->type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
+        http2_submitted(arg, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL));
+    /* After a refusal, tell a client that is still sending to stop (RFC 9113 section 8.1). */
     if ((header->type == NGHTTP2_HEADERS || header->type == NGHTTP2_DATA) &&
         (header->flags & NGHTTP2_FLAG_END_STREAM) &&
         nghttp2_session_get_stream_remote_close(session, header->stream_id) == 0)
@@ -117,5 +152,5 @@ static int stop_upload(nghttp2_session *session, const nghttp2_frame *frame, voi
 void http2_set_send_callbacks(nghttp2_session_callbacks *callbacks)
 {
     nghttp2_session_callbacks_set_send_data_callback(callbacks, write_content);
-    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, stop_upload);
+    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, follow_frame);
 }

@@ -91,7 +91,7 @@ static size_t prepare_call(struct stream *stream, struct socket_call *call, stru
         length = WRITE_BUDGET;
     }
     /* MSG_MORE lets a file's first bytes, or the FIN, share a packet with these. */
-    bool more = stream->ending || length < stream->output.length;
+    bool more = stream->ending || length < stream_unsent(stream);
     call->fd = stream->fd;
     call->flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
     call->message = (struct msghdr){.msg_iov = vectors, .msg_iovlen = count};
