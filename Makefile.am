@@ -50,3 +50,4 @@ include contrib/systemd/local.mk
 include man/local.mk
 include contrib/prometheus/local.mk
 include contrib/grafana/local.mk
+include contrib/bench/local.mk

@@ -1,0 +1,14 @@
+EXTRA_DIST += contrib/bench/chart.py contrib/bench/floor.c contrib/bench/race.py \
+	contrib/bench/servers.py contrib/bench/slow_disk.py contrib/bench/width.py
+
+RUN_BENCH = PHASED=$(abs_builddir)/phased PYTHONDONTWRITEBYTECODE=1 python3 $(srcdir)/contrib/bench
+
+# BENCH_FLAGS goes to the script: `make bench BENCH_FLAGS='small h2 --seed 7'`.
+bench: phased
+	$(RUN_BENCH)/race.py $(BENCH_FLAGS)
+bench-width: phased
+	$(RUN_BENCH)/width.py $(BENCH_FLAGS)
+bench-slow-disk: phased
+	unshare -m env $(RUN_BENCH)/slow_disk.py $(BENCH_FLAGS)
+
+.PHONY: bench bench-width bench-slow-disk
