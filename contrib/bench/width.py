@@ -213,7 +213,7 @@ def reload_time(_: Bench, name: str, server: Server) -> float:
     servers.SERVERS[name](replace(place, tuning=tuning))
     start = time.perf_counter()
     os.kill(pid, signal.SIGHUP)
-    until_served(place, lambda response: response.headers["X-Mark"] == mark)
+    until_served(place, lambda response: response.getheader("X-Mark") == mark)
     return (time.perf_counter() - start) * 1e3
 
 

@@ -106,6 +106,17 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
     choose_wait(connection);
 }
 
+/* Whether any stream can go on without another word from the client. */
+static bool waits_for_server(struct http2 *http2)
+{
+    list_each (node, &http2->requests) {
+        const ph_request *request = container_of(node, ph_request, node);
+        if (request->dispatched && (!request->responded || request->source_waits))
+            return true;
+    }
+    return false;
+}
+
 static void sent(struct stream *stream, size_t count, uint64_t now)
 {
     struct connection *connection = connection_of(stream);
@@ -125,7 +136,7 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
     if (nghttp2_session_want_write(http2->session))
         stream_cork(stream);
     else if (!nghttp2_session_want_read(http2->session) ||
-             (stream->ended && http2->answering_count == 0))
+             (stream->ended && !waits_for_server(http2)))
         stream_end(stream);
 }
 
@@ -134,6 +145,8 @@ static void ended(struct stream *stream)
     struct connection *connection = connection_of(stream);
     if (stream->write_shut || connection->wait != WAIT_SEND)
         connection_close(connection);
+    else
+        stream_cork(stream); /* for `sent` to decide */
 }
 
 /* A ping follows this notice and the last GOAWAY follows its answer, so that no request on its way

@@ -242,6 +242,7 @@ enum source_result request_fetch(ph_request *request, bool may_sendfile)
         return SOURCE_PIECE;
     struct piece piece = {0};
     enum source_result result = request->source->next(request->source, may_sendfile, &piece);
+    request->source_waits = result == SOURCE_WAIT;
     if (result != SOURCE_PIECE)
         return result;
     request->piece = piece;

@@ -93,7 +93,7 @@ struct ph_request {
     uint64_t content_received;
     struct http_source *source;
     int32_t stream_id;
-    bool dispatched, responded, closes;
+    bool dispatched, responded, closes, source_waits;
     struct span text; /* the whole head, which `head` points into */
     /* What follows is not cleared between requests. */
     struct piece piece; /* content fetched and not yet written */

@@ -121,6 +121,7 @@ void tls_receive(struct stream *stream, struct span bytes, uint64_t arrived_at)
     struct tls *tls = stream->tls;
     char *decrypted = stream->net->decrypted;
     size_t queued = stream->output.length;
+    bool established = !stream->handshaking;
     tls->input = bytes;
     if (stream->handshaking)
         shake_hands(stream);
@@ -134,8 +135,14 @@ void tls_receive(struct stream *stream, struct span bytes, uint64_t arrived_at)
         stream->ops->received(stream, (struct span){decrypted, length}, arrived_at);
     }
     tls->input = (struct span){0};
-    if (stream->output.length > queued)
-        stream_cork(stream);
+    if (stream->output.length <= queued)
+        return;
+    stream_cork(stream);
+    /* OpenSSL refuses each request to renegotiate with an alert, and would do so without end. */
+    if (established && stream_open(stream) && SSL_version(tls->ssl) < TLS1_3_VERSION) {
+        stream_flush(stream);
+        stream_fail(stream, -EPROTO);
+    }
 }
 
 /* Small pieces are joined, since each record has a fixed cost. */
