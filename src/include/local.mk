@@ -33,7 +33,7 @@ EXTRA_DIST += src/include/phased.pc.in
 phased.pc: src/include/phased.pc.in Makefile
 	$(AM_V_GEN)sed -e 's|@prefix[@]|$(prefix)|' -e 's|@libdir[@]|$(libdir)|' \
 		-e 's|@includedir[@]|$(includedir)|' -e 's|@version[@]|$(VERSION)|' \
-		-e 's|@private[@]|$(libcore_la_LIBADD)|' $(srcdir)/src/include/phased.pc.in >$@
+		-e 's|@private[@]|$(filter-out %.la,$(libcore_la_LIBADD))|' $(srcdir)/src/include/phased.pc.in >$@
 
 examplesdir = $(docdir)/examples
 dist_examples_DATA = contrib/examples/echo.c contrib/examples/word_count.c

@@ -9,8 +9,6 @@ from harness import Connection, Wrk, phasectl, wait_until, write_file
 from recorded import CASES, Result, case, legal_results
 
 EXIT_CODES = {"ok": 0, "unhandled_rejection": 1, "bad_scenario": 2}
-# Here an unref'd immediate must not run while poll sleeps, and traffic ends that sleep.
-NEEDS_AN_EMPTY_LOOP = {"immediate-unref"}
 
 
 @pytest.fixture(scope="module")
@@ -29,21 +27,21 @@ def output(reply):
     return "".join(line["text"] + "\n" for line in reply["lines"])
 
 
-def assert_recorded_orders(daemon, scenarios):
-    for scenario in scenarios:
+def assert_recorded_orders(daemon):
+    for scenario in CASES:
         reply = post(daemon, scenario.read_bytes()).json()
         result = Result(output(reply), EXIT_CODES[reply["status"]], reply["error_line"])
         assert result in legal_results(scenario), scenario.stem
 
 
 def test_recorded_cases_on_a_quiet_worker(daemon):
-    assert_recorded_orders(daemon, CASES)
+    assert_recorded_orders(daemon)
 
 
 def test_recorded_cases_keep_their_order_under_load(daemon):
     with Wrk(daemon.url(), seconds=60) as load:
         wait_until(lambda: daemon.metrics().sum("phased_http_requests_total") > 100)
-        assert_recorded_orders(daemon, [c for c in CASES if c.stem not in NEEDS_AN_EMPTY_LOOP])
+        assert_recorded_orders(daemon)
         load.stop().assert_clean()
 
 
