@@ -1,6 +1,6 @@
 # Checks against other programs. They are slow, or need packages that `make check` does not.
 run_protocol_check = $(AM_TESTS_ENVIRONMENT) PYTHONPATH='$(abs_srcdir)/tests/integration' \
-	$(PYTEST) -p conftest $(srcdir)/tests/peers/$(1)
+	$(PYTEST) $(srcdir)/tests/peers/$(1)
 
 check-node: check-node-framing
 check-node-framing: all
