@@ -2,7 +2,7 @@ bin_PROGRAMS += phasectl
 phasectl_SOURCES = src/ctl/main.c
 phasectl_LDADD = libctl.la $(LDADD)
 
-# All but main, so that tests can link it.
+# All but main.
 noinst_LTLIBRARIES += libctl.la
 libctl_la_SOURCES = \
 	src/ctl/client.c \
@@ -11,15 +11,12 @@ libctl_la_SOURCES = \
 
 # Watching a daemon.
 libctl_la_SOURCES += \
-	src/ctl/period.c src/ctl/period.h \
 	src/ctl/report.c src/ctl/report.h \
 	src/ctl/show.c \
 	src/ctl/table.c src/ctl/table.h \
 	src/ctl/terminal.c src/ctl/terminal.h \
 	src/ctl/top.c \
 	src/ctl/watch.c src/ctl/watch.h
-check_PROGRAMS += tests/unit/test_period
-tests_unit_test_period_LDADD = libctl.la $(UNIT_LIBS)
 
 # Running scenarios.
 libctl_la_SOURCES += src/ctl/run.c src/ctl/run.h src/ctl/run_live.c src/ctl/run_tally.c

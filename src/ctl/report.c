@@ -1,7 +1,7 @@
 #include "ctl/report.h"
 
+#include "base/period.h"
 #include "ctl/ctl.h"
-#include "ctl/period.h"
 #include "ctl/table.h"
 #include "ctl/terminal.h"
 

@@ -1,8 +1,8 @@
 /* The commands that show a running daemon: top, stats and stalls. */
 #pragma once
 
+#include "base/period.h"
 #include "ctl/ctl.h"
-#include "ctl/period.h"
 
 command_fn top_command, stats_command, stalls_command;
 

@@ -1,6 +1,6 @@
 #include "observe/query.h"
 
-#include "ctl/period.h"
+#include "base/period.h"
 #include "observe/window.h"
 
 #include <errno.h>

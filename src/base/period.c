@@ -1,4 +1,4 @@
-#include "ctl/period.h"
+#include "base/period.h"
 
 #include <errno.h>
 #include <time.h>
