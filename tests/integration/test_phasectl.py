@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -237,10 +237,10 @@ class Tmux:
         self("send-keys", top, "Enter")
         return self.wait_for("q quit")
 
-    def top_pid(self):
+    def jobs(self):
         shell = self("display-message", "-p", "#{pane_pid}").strip()
         with open(f"/proc/{shell}/task/{shell}/children") as children:
-            return int(children.read())
+            return [int(pid) for pid in children.read().split()]
 
     def is_restored(self):
         return self("display-message", "-p", "#{alternate_on}#{cursor_flag}") == "01\n"
@@ -252,6 +252,10 @@ def tmux(folder):
         pytest.skip("needs tmux")
     session = Tmux(folder)
     yield session
+    # A hangup's SIGCONT can deadlock LeakSanitizer's check at exit, leaving top spinning.
+    for pid in session.jobs():
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
     session("kill-server")
 
 
@@ -276,6 +280,10 @@ def test_top_is_live_fits_the_screen_and_outlasts_the_daemon(tmux, phased):
     tmux.wait_for("No answer from phased")
     phased("--workers", 1, "--admin", address)
     tmux.wait_for(" 1 worker ")
+    tmux("send-keys", "q")
+    wait_until(tmux.is_restored, "the ordinary screen")
+    tmux("send-keys", "echo status=$?", "Enter")
+    tmux.wait_for("status=0")
 
 
 @pytest.mark.parametrize(("way_out", "status"), [("q", 0), ("C-c", 130), (signal.SIGTERM, 143)])
@@ -290,7 +298,7 @@ def test_top_gives_the_terminal_back(tmux, daemon, way_out, status):
     if isinstance(way_out, str):
         tmux("send-keys", way_out)
     else:
-        os.kill(tmux.top_pid(), way_out)
+        os.kill(tmux.jobs()[0], way_out)
     wait_until(tmux.is_restored, "the ordinary screen")
     tmux("send-keys", "echo status=$? $(stty -a | grep -owE -- '-?(icanon|echo)')", "Enter")
     tmux.wait_for(f"status={status} icanon echo$")
