@@ -25,13 +25,15 @@ def test_nothing_above_low(phased, root, folder):
         timeout=900,
     )
     print(result.stdout, result.stderr)
-    findings = json.loads(report.read_text())
+    # engine_problem says that the scanner's own OpenSSL lacks the GOST ciphers.
+    findings = [f for f in json.loads(report.read_text()) if f["id"] != "engine_problem"]
     by_id = {finding["id"]: finding["finding"] for finding in findings}
     assert by_id["TLS1_2"].startswith("offered") and by_id["TLS1_3"].startswith("offered")
     assert "RC4" in by_id, "the scan did not reach its last test"
-    assert [
+    faults = [
         finding
         for finding in findings
         if finding["severity"] not in ACCEPTABLE
         and not ABOUT_THE_TEST_CERTIFICATE.match(finding["id"])
-    ] == []
+    ]
+    assert not faults, json.dumps(faults, indent=1)
