@@ -1,7 +1,7 @@
-/* A counted descriptor that closes with its last reference. */
+/* A counted descriptor that closes with its last reference, on the pool if that could wait. */
 #pragma once
 
-#include "files/state.h"
+#include "files/disk_job.h"
 
 /* A part of a file that the pool has brought into memory, where it is taken to stay for a while. */
 struct warm_range {
@@ -11,16 +11,14 @@ struct warm_range {
 struct descriptor {
     struct ref ref;
     struct files *files;
+    struct list closing;
     uint64_t lane;
     struct warm_range warm; /* the latest, for all its downloads to share */
     int fd;
 };
 
-/* These take over `fd` only if they succeed, and return NULL without memory. */
-struct descriptor *descriptor_new(struct files *files, int fd);
-/* One that closes on the pool: a remote close waits for its server, and the last close of a large
- * file that was deleted frees all its blocks. */
-struct descriptor *descriptor_new_slow(struct files *files, int fd, uint64_t lane);
+/* `lane` is NO_LANE if the file is local. Takes over `fd`, or returns NULL without memory. */
+struct descriptor *descriptor_new(struct files *files, int fd, uint64_t lane);
 
 /* NULL is allowed. */
 static inline struct descriptor *descriptor_hold(struct descriptor *descriptor)

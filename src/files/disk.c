@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <sys/sendfile.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
@@ -19,6 +20,7 @@
 
 /* A write sets the time first and copies afterwards, so a clock tick is not enough to wait. */
 #define SETTLE_TIME (250 * NS_PER_MS)
+#define ATIME_PERIOD (24 * 3600 * NS_PER_S)
 #define WHOLE_SECONDS_TICK (2 * NS_PER_S)
 
 #define ZFS_MAGIC 0x2fc12fc1
@@ -56,6 +58,9 @@ int stamp_take(int fd, struct stamp *stamp)
         .group = status.st_gid,
     };
     stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
+    uint64_t accessed = timespec_ns(status.st_atim);
+    stamp->atime_due = accessed <= timespec_ns(stamp->changed) ||
+                       accessed <= timespec_ns(stamp->modified) || accessed + ATIME_PERIOD <= now;
     return 0;
 }
 
@@ -111,7 +116,7 @@ enum medium disk_medium(int fd)
     uint32_t type = (uint32_t)system.f_type;
     for (size_t i = 0; i < COUNT_OF(local_disks); i++)
         if (type == local_disks[i])
-            return MEDIUM_DISK;
+            return system.f_flags & (ST_NOATIME | ST_RDONLY) ? MEDIUM_DISK_NOATIME : MEDIUM_DISK;
     return type == TMPFS_MAGIC || type == RAMFS_MAGIC ? MEDIUM_MEMORY : MEDIUM_REMOTE;
 }
 
@@ -218,13 +223,15 @@ ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset)
     return (ssize_t)done;
 }
 
-bool disk_read_cached(int fd, enum medium medium, char *out, size_t length, uint64_t offset)
+bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, char *out,
+                      size_t length, uint64_t offset)
 {
-    if (medium == MEDIUM_REMOTE)
+    /* Even with RWF_NOWAIT, recording the access can wait for the journal. */
+    if (medium == MEDIUM_REMOTE || (medium == MEDIUM_DISK && stamp->atime_due))
         return false;
     struct iovec vector = {.iov_len = length};
     vector.iov_base = out;
-    int flags = medium == MEDIUM_DISK ? RWF_NOWAIT : 0; /* tmpfs refuses the flag */
+    int flags = medium == MEDIUM_MEMORY ? 0 : RWF_NOWAIT; /* tmpfs refuses the flag */
     return length == 0 || preadv2(fd, &vector, 1, (off_t)offset, flags) == (ssize_t)length;
 }
 

@@ -10,6 +10,7 @@
 enum medium {
     MEDIUM_REMOTE, /* NFS, FUSE or unknown: even fstat and close may wait */
     MEDIUM_DISK,
+    MEDIUM_DISK_NOATIME,
     MEDIUM_MEMORY,
 };
 
@@ -20,6 +21,7 @@ struct stamp {
     uint32_t mode, links, user, group;
     /* It was old enough when taken that any later change must give another stamp. */
     bool settled;
+    bool atime_due; /* by relatime's rule, the next read writes to the inode */
 };
 
 int stamp_take(int fd, struct stamp *stamp);
@@ -59,6 +61,7 @@ void disk_close(int fd);
 /* Returns the bytes read, which are fewer than `length` only at the end of the file. */
 ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset);
 /* Reads all of it, or returns false. */
-bool disk_read_cached(int fd, enum medium medium, char *out, size_t length, uint64_t offset);
+bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, char *out,
+                      size_t length, uint64_t offset);
 /* Passes all of the range to `sink` within the kernel. Returns false if it could not. */
 bool disk_send(int sink, int fd, size_t length, uint64_t offset);

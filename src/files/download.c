@@ -84,8 +84,9 @@ static bool is_harmless(const struct download *download, const struct stamp *now
 
 static int check_on_pool(struct download *download)
 {
-    struct stamp now;
+    struct stamp now = {0};
     int err = stamp_take(download->descriptor->fd, &now);
+    download->stamp.atime_due = now.atime_due;
     if (err || stamp_equals(&download->stamp, &now))
         return err;
     if (!stamp_looks_same(&download->stamp, &now) || !is_harmless(download, &now))
@@ -169,8 +170,8 @@ static bool read_at_once(const struct download *download)
 {
     int fd = download->descriptor->fd;
     struct stamp now;
-    return disk_read_cached(fd, download->medium, download->buffer->bytes, download->buffer_length,
-                            download->range->offset) &&
+    return disk_read_cached(fd, download->medium, &download->stamp, download->buffer->bytes,
+                            download->buffer_length, download->range->offset) &&
            stamp_take(fd, &now) == 0 && stamp_equals(&download->stamp, &now);
 }
 

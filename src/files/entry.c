@@ -59,11 +59,11 @@ static bool take_file(struct files *files, struct finding *finding, struct varia
         variant->content.owner = &file->content->ref;
         file->content = NULL;
     }
-    uint64_t lane = file->medium == MEDIUM_REMOTE ? finding->lane : NO_LANE;
-    if (variant_is_large(variant))
-        variant->descriptor = descriptor_new_slow(files, file->fd, lane);
-    else if (file->fd >= 0 && finding->lookup.follows_folder && descriptors_to_spare(files))
-        variant->descriptor = descriptor_new(files, file->fd);
+    /* A remote file was looked up without a lane only if its root had just become remote. */
+    uint64_t lane = file->medium == MEDIUM_REMOTE ? finding->lane | 1 : NO_LANE;
+    if (variant_is_large(variant) ||
+        (file->fd >= 0 && finding->lookup.follows_folder && descriptors_to_spare(files)))
+        variant->descriptor = descriptor_new(files, file->fd, lane);
     if (variant->descriptor)
         file->fd = -1;
     return variant->descriptor || !variant_is_large(variant);
@@ -233,6 +233,15 @@ int entry_make(struct files *files, struct finding *finding, struct entry **entr
     return err;
 }
 
+static bool held_unchanged(struct variant *variant)
+{
+    struct stamp stamp = {0};
+    if (stamp_take(variant->descriptor->fd, &stamp) != 0 || !stamp_holds(&variant->stamp, &stamp))
+        return false;
+    variant->stamp.atime_due = stamp.atime_due;
+    return true;
+}
+
 /* For a small file that holds no descriptor. It keeps this one if there are some to spare. */
 static bool reopen_unchanged(struct files *files, struct entry *entry, struct variant *variant,
                              uint64_t now)
@@ -247,7 +256,7 @@ static bool reopen_unchanged(struct files *files, struct entry *entry, struct va
     struct stamp stamp;
     bool unchanged = fd >= 0 && stamp_take(fd, &stamp) == 0 && stamp_holds(&variant->stamp, &stamp);
     if (unchanged && descriptors_to_spare(files))
-        variant->descriptor = descriptor_new(files, fd);
+        variant->descriptor = descriptor_new(files, fd, NO_LANE);
     if (!variant->descriptor)
         disk_close(fd);
     return unchanged;
@@ -262,9 +271,7 @@ bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
     uint64_t fresh_until = folder->fresh_until;
     for (unsigned i = 0; i < entry->variant_count; i++) {
         struct variant *variant = &entry->variants[i];
-        struct stamp stamp;
-        if (variant->descriptor ? stamp_take(variant->descriptor->fd, &stamp) != 0 ||
-                                      !stamp_holds(&variant->stamp, &stamp)
+        if (variant->descriptor ? !held_unchanged(variant)
                                 : !reopen_unchanged(files, entry, variant, now))
             return false;
     }

@@ -92,10 +92,11 @@ struct files *files_new(ph_loop *loop, struct sites *sites, const struct files_l
     table_init(&files->entries);
     table_init(&files->folders);
     table_init(&files->loads);
-    struct list *lists[] = {
-        &files->found.members,         &files->missing.members, &files->holders,
-        &files->known_folders.members, &files->open_folders,    &files->loads_by_age,
-        &files->running_jobs,          &files->waiting_jobs,    &files->spare_buffers};
+    struct list *lists[] = {&files->found.members, &files->missing.members,
+                            &files->holders,       &files->known_folders.members,
+                            &files->open_folders,  &files->loads_by_age,
+                            &files->running_jobs,  &files->waiting_jobs,
+                            &files->spare_buffers, &files->unclosed};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         list_init(lists[i]);
     return files;

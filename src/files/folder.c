@@ -178,7 +178,7 @@ static bool adopt(struct files *files, struct folder *folder, int fd, uint64_t f
         close_folder(files, folder);
     folder->stamp = stamp;
     folder->fresh_until = fresh_until;
-    if (!folder->descriptor && (folder->descriptor = descriptor_new(files, fd)))
+    if (!folder->descriptor && (folder->descriptor = descriptor_new(files, fd, NO_LANE)))
         files->open_folder_count++;
     else
         disk_close(fd);

@@ -100,7 +100,7 @@ static int read_small(struct found_file *file, bool cached)
     ssize_t count = (ssize_t)size;
     if (!cached)
         count = disk_read(file->fd, bytes, size, 0);
-    else if (!disk_read_cached(file->fd, file->medium, bytes, size, 0))
+    else if (!disk_read_cached(file->fd, file->medium, &file->stamp, bytes, size, 0))
         count = -EAGAIN;
     if (count < 0)
         return (int)count;

@@ -46,6 +46,9 @@ struct files {
     struct list running_jobs, waiting_jobs; /* those in a lane: see disk_job.h */
     size_t waiting_job_count;
 
+    struct list unclosed; /* descriptors of deleted files, for the next batch */
+    bool closing_batch;
+
     struct list spare_buffers;
     size_t buffer_count, spare_buffer_count;
 

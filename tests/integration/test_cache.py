@@ -140,4 +140,4 @@ def test_an_idle_worker_lets_go_of_deleted_files(phased, root):
         path.unlink()
     assert daemon.metrics().sum("phased_cache_descriptors") > 0
     wait_until(lambda: daemon.metrics().sum("phased_cache_descriptors") == 0)
-    assert wait_until(lambda: jobs(daemon, "file close")) == 1
+    wait_until(lambda: jobs(daemon, "file close"), "the pool to close them")
