@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+
 from harness import BUILD, Connection, Process, run, wait_until, write_file
 
 

@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from harness import Connection, Wrk, phasectl, wait_until, write_file
 from recorded import CASES, Result, case, legal_results
 

@@ -5,6 +5,7 @@ import re
 import signal
 
 import pytest
+
 from harness import PHASECTL, Process, phasectl, write_file
 from recorded import CASES, case, legal_results, result_of
 
