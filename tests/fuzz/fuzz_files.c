@@ -159,7 +159,7 @@ static void check_response(const struct response *response, struct span body)
 
 static struct response ask(struct span text)
 {
-    struct client *client = rig_connect(HTTP_1_1);
+    struct client *client = rig_connect(OPEN_HTTP1);
     struct span target = span_cut(&text, '\n');
     bool names_host = span_starts_with(text, SPAN("Host:"));
     buffer_append(&client->unsent, SPAN("GET "));

@@ -56,7 +56,7 @@ void fuzz(struct span input)
     exchanges_start();
     bool undisturbed = roll(4) > 0;
     for (size_t i = 0; i < CLIENTS_MAX; i++) {
-        clients[i] = rig_connect(HTTP_1_1);
+        clients[i] = rig_connect(i == 1 ? OPEN_PROXIED_HTTP1 : OPEN_HTTP1);
         clients[i]->half_closes = undisturbed || roll(2);
         require(buffer_append(&clients[i]->unsent, bytes));
     }

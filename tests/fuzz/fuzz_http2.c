@@ -21,6 +21,7 @@ struct stream_seen {
 static struct client *client;
 static struct stream_seen streams[2 * STREAMS];
 static bool sends_no_more;
+static uint32_t last_processed; /* according to the latest GOAWAY */
 
 static void put_big_endian(struct buffer *out, uint64_t number, int bytes)
 {
@@ -227,6 +228,8 @@ static void read_frames(struct span bytes)
             read_fields(inflater, stream, payload, flags & NGHTTP2_FLAG_END_HEADERS);
         else if (type == NGHTTP2_DATA)
             read_content(stream, payload);
+        else if (type == NGHTTP2_GOAWAY)
+            last_processed = take_big_endian(&payload, 4);
         stream->reset |= type == NGHTTP2_RST_STREAM;
     }
     nghttp2_hd_inflate_del(inflater);
@@ -238,6 +241,7 @@ static void check_streams(bool connected)
     list_each (node, &exchanges) {
         const struct exchange *exchange = container_of(node, struct exchange, node);
         const struct stream_seen *stream = &streams[exchange->stream_id];
+        require((uint32_t)exchange->stream_id <= last_processed);
         require(!(handled >> exchange->stream_id & 1));
         handled |= UINT64_C(1) << exchange->stream_id;
         require(stream->ended || stream->reset || stream->cancelled || !connected);
@@ -252,8 +256,9 @@ void fuzz(struct span input)
     struct span script = stretch(input, INPUT_MAX);
     memset(streams, 0, sizeof streams);
     sends_no_more = false;
+    last_processed = UINT32_MAX;
     exchanges_start();
-    client = rig_connect(HTTP_2);
+    client = rig_connect(OPEN_HTTP2);
     require(buffer_append(&client->unsent, SPAN(NGHTTP2_CLIENT_MAGIC)));
     send_frame(NGHTTP2_SETTINGS, 0, 0, SPAN(""));
     for (struct span rest = script; rest.length > 0;) {

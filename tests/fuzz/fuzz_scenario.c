@@ -115,6 +115,7 @@ static void blank_line(struct span text, uint32_t number)
     struct span line = span_cut(&text, '\n');
     while (--number > 0)
         line = span_cut(&text, '\n');
+    require(line.length > 0);
     memset((char *)line.data, ' ', line.length);
 }
 

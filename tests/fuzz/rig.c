@@ -12,7 +12,7 @@ static struct {
     const struct http_figures *figures;
     struct client clients[CLIENTS_MAX];
     int server_fds[CLIENTS_MAX];
-    enum http_version version;
+    enum opening opening;
     size_t client_count;
     uint64_t requests_before;
     bool draining;
@@ -50,22 +50,26 @@ static void adopt(void *arg)
 {
     (void)arg;
     size_t number = rig.client_count - 1;
-    struct peer peer = {.family = AF_INET, .bytes = {(uint8_t)number}};
-    http_server_adopt(rig.server, rig.server_fds[number], &peer, 0);
-    if (rig.version != HTTP_2)
+    bool proxied = rig.opening == OPEN_PROXIED_HTTP1;
+    struct peer peer = {.family = AF_INET, .bytes = {proxied ? UINT8_MAX : (uint8_t)number}};
+    if (proxied)
+        require(buffer_printf(&rig.clients[number].unsent, "PROXY TCP4 %zu.0.0.0 0.0.0.0 1 1\r\n",
+                              number));
+    http_server_adopt(rig.server, rig.server_fds[number], &peer, proxied ? HTTP_PROXY_PROTOCOL : 0);
+    if (rig.opening != OPEN_HTTP2)
         return;
     /* What ALPN would do, without a handshake for every input. */
     struct list *newest = rig.server->waits[WAIT_REQUEST].prev;
     require(http2_start(container_of(newest, struct connection, wait_node)) == 0);
 }
 
-struct client *rig_connect(enum http_version version)
+struct client *rig_connect(enum opening opening)
 {
     int fds[2];
     int least = 1; /* so that a few kilobytes fill the socket */
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) == 0);
     require(setsockopt(fds[1], SOL_SOCKET, SO_SNDBUF, &least, sizeof least) == 0);
-    rig.version = version;
+    rig.opening = opening;
     rig.server_fds[rig.client_count] = fds[1];
     struct client *client = &rig.clients[rig.client_count++];
     client->fd = fds[0];

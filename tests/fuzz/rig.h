@@ -7,6 +7,8 @@
 
 enum { CLIENTS_MAX = 4 };
 
+enum opening { OPEN_HTTP1, OPEN_HTTP2, OPEN_PROXIED_HTTP1 };
+
 struct client {
     int fd; /* -1 once the client has left */
     struct buffer unsent, received;
@@ -17,7 +19,7 @@ struct client {
 /* A server with small limits, chosen by the dice. */
 ph_http_server *rig_start(ph_http_handler *handler, http_log_fn *log, unsigned flags);
 /* The first byte of the peer's address is the client's number, counted from 0. */
-struct client *rig_connect(enum http_version version);
+struct client *rig_connect(enum opening opening);
 /* Turns, and lets every client send and read, until nothing moves. The loop must then be asleep. */
 void rig_settle(void);
 void rig_pass_time(unsigned seconds);
