@@ -70,15 +70,18 @@ static int apply(const struct building *building, const struct assignment *assig
 static int merge_flags(struct config *config, const struct list *flags, struct error *error)
 {
     struct section given = {flags->next, flags};
+    struct list overruled;
+    list_init(&overruled);
     struct list *end = config->assignments.next;
     while (end != &config->assignments && assignment_of(end)->setting) {
-        struct assignment *assignment = assignment_of(end);
+        struct list *node = end;
         end = end->next;
-        if (find_in(given, assignment->setting)) {
-            list_remove(&assignment->node);
-            free(assignment);
+        if (find_in(given, assignment_of(node)->setting)) {
+            list_remove(node);
+            list_append(&overruled, node);
         }
     }
+    assignments_free(&overruled);
     int err = 0;
     for (const struct list *node = flags->next; !err && node != flags; node = node->next) {
         const struct assignment *flag = assignment_of(node);

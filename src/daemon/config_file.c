@@ -6,6 +6,8 @@
 #include <errno.h>
 #include <ini.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0" /* comes with text pasted from the web */
+
 struct reading {
     struct span rest;
     struct span folder; /* of the file, with its last slash */
@@ -72,6 +74,8 @@ static size_t relative_path_at(const struct setting *setting, struct span value)
 
 static int add_value(struct reading *reading, const char *name, struct span value)
 {
+    if (strstr(name, NO_BREAK_SPACE) || span_starts_with(value, SPAN(NO_BREAK_SPACE)))
+        return error_set(&reading->cause, -EINVAL, "replace the no-break space with a plain one");
     const struct setting *setting = setting_find(span_of(name), "", &reading->cause);
     int err = setting ? bare_value(setting, &value, &reading->cause) : -EINVAL;
     if (err)

@@ -49,9 +49,9 @@ static void write_to_stderr(int priority, const char *message)
 
 static int write_to_journal(int priority, struct span record)
 {
-    char priority_field[] = "PRIORITY=0";
+    char priority_field[sizeof "PRIORITY=0"];
     char identifier[] = "SYSLOG_IDENTIFIER=phased";
-    priority_field[strlen("PRIORITY=")] += (char)LOG_PRI(priority);
+    snprintf(priority_field, sizeof priority_field, "PRIORITY=%d", LOG_PRI(priority));
     struct iovec fields[FIELDS_MAX] = {{priority_field, strlen(priority_field)},
                                        {identifier, strlen(identifier)}};
     int count = 2;

@@ -113,6 +113,7 @@ static void errors_give_place_and_cause(void **state)
         {"workers = 0", "a.conf:1: workers: it must be from 1 to 1024"},
         {"workers = 99999999999999999999", "not a whole number"},
         {"pool-threads = auto", "not a whole number"},
+        {"root =\xc2\xa0/srv", "a.conf:1: replace the no-break space"},
         {"workers =", "the value is missing"},
         {"\nworkers 2\n", "a.conf:2: expected 'name = value'"},
         {"idle-timeout = 60", "'60' is not a duration"},
