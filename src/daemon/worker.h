@@ -19,6 +19,7 @@ struct worker {
     pthread_t thread;
     struct task step_task, abort_task;
     int step_result;
+    atomic_bool joinable;
 
     /* Workers that accept read these. */
     const struct meter *meter;

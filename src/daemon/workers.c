@@ -166,20 +166,33 @@ static void abort_all(struct workers *team)
                  open == 1 ? "" : "s");
 }
 
+/* In the order that they end, since one of them may never. */
+static void join_one(struct workers *team)
+{
+    for (unsigned i = 0; i < team->started; i++) {
+        if (atomic_exchange(&team->all[i].joinable, false)) {
+            pthread_join(team->all[i].thread, NULL);
+            return;
+        }
+    }
+}
+
 void workers_finish(struct workers *workers, uint64_t deadline)
 {
     step_all(workers, "drain", drain);
     struct timespec until = ns_timespec(deadline);
+    bool aborted = false;
     for (unsigned left = workers->started; left > 0;) {
-        if (sem_clockwait(&workers->finished, CLOCK_MONOTONIC, &until) == 0) {
+        int result = aborted ? sem_wait(&workers->finished)
+                             : sem_clockwait(&workers->finished, CLOCK_MONOTONIC, &until);
+        if (result == 0) {
+            join_one(workers);
             left--;
-        } else if (errno != EINTR) {
+        } else if (errno == ETIMEDOUT) {
             abort_all(workers);
-            break;
+            aborted = true;
         }
     }
-    for (unsigned i = 0; i < workers->started; i++)
-        pthread_join(workers->all[i].thread, NULL);
     workers->started = 0;
 }
 
@@ -195,6 +208,7 @@ static void *run_worker(void *arg)
         logger_stop();
         _exit(EXIT_FAILURE);
     }
+    worker->joinable = true;
     sem_post(&worker->team->finished);
     return NULL;
 }
