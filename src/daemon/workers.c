@@ -248,8 +248,11 @@ int workers_new(const struct capacity *capacity, const struct sockets *sockets,
                              .sockets = sockets};
     sem_init(&team->stepped, 0, 0);
     sem_init(&team->finished, 0, 0);
-    int err =
-        team->all && team->loops && welcome_render(&team->welcome_page, sockets) ? 0 : -ENOMEM;
+    if (!team->all || !team->loops || !welcome_render(&team->welcome_page, sockets)) {
+        workers_free(team);
+        return -ENOMEM;
+    }
+    int err = 0;
     for (unsigned i = 0; !err && i < team->count; i++)
         err = start_worker(team, i);
     if (err) {
