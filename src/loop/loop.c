@@ -184,7 +184,7 @@ static void discard_all(struct list *queue)
     for (struct list *node; (node = list_shift(queue));) {
         struct task *task = task_of(node);
         (void)(call_discard(task) || hook_discard(task) || immediate_discard(task) ||
-               work_discard(task));
+               job_discard(task));
     }
 }
 

@@ -22,6 +22,7 @@ struct timers {
     struct timer_list **heap;
     size_t heap_size, heap_capacity, list_count;
     uint64_t next_id;
+    uint64_t phase_now;   /* the one clock reading of the running timers phase */
     struct list disarmed; /* so that ph_loop_free finds every timer */
 };
 
@@ -84,4 +85,4 @@ void pool_destroy(struct pool *pool);
 bool call_discard(struct task *task);
 bool hook_discard(struct task *task);
 bool immediate_discard(struct task *task);
-bool work_discard(struct task *task);
+bool job_discard(struct task *task);

@@ -148,12 +148,17 @@ static void finish_work(struct task *task)
     free(work);
 }
 
-bool work_discard(struct task *task)
+bool job_discard(struct task *task)
 {
-    if (task->run != finish_job || job_of(task)->on_done != finish_work)
+    if (task->run != finish_job || !job_of(task)->discard)
         return false;
-    free(task);
+    job_of(task)->discard(job_of(task));
     return true;
+}
+
+static void discard_work(struct job *job)
+{
+    free(job);
 }
 
 int ph_queue_work(ph_loop *loop, const char *name, ph_fn *work, ph_fn *done, void *arg)
@@ -165,5 +170,7 @@ int ph_queue_work(ph_loop *loop, const char *name, ph_fn *work, ph_fn *done, voi
     int err = job_submit(loop, &made->job, name, run_work, finish_work);
     if (err)
         free(made);
+    else
+        made->job.discard = discard_work;
     return err;
 }

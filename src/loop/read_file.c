@@ -73,6 +73,13 @@ static void deliver_file(struct task *task)
     free(file);
 }
 
+static void discard_read(struct job *job)
+{
+    struct file_read *file = container_of(job, struct file_read, job);
+    buffer_free(&file->content);
+    free(file);
+}
+
 int ph_read_file(ph_loop *loop, const char *name, const char *path, size_t max_length,
                  ph_read_fn *fn, void *arg)
 {
@@ -85,5 +92,7 @@ int ph_read_file(ph_loop *loop, const char *name, const char *path, size_t max_l
     int err = job_submit(loop, &file->job, name, read_on_pool, deliver_file);
     if (err)
         free(file);
+    else
+        file->job.discard = discard_read;
     return err;
 }

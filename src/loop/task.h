@@ -70,6 +70,7 @@ struct job {
     struct task done; /* runs in poll */
     void (*work)(struct job *job);
     task_fn *on_done;
+    void (*discard)(struct job *job); /* optional, set after job_submit: for ph_loop_free */
     ph_loop *loop;
     uint64_t queued_at, started_at, finished_at; /* valid in `done` */
     unsigned thread;                             /* which of the pool's threads ran it */

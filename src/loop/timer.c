@@ -163,6 +163,20 @@ static void free_if_finished(ph_timer *timer)
     free(timer);
 }
 
+/* Returns the list's first timer if that is due. Otherwise reschedules the list, or deletes it. */
+static ph_timer *next_due(struct timers *timers, struct timer_list *list)
+{
+    unschedule_if_empty(timers, list);
+    if (list->heap_index == UNSCHEDULED || list->expiry * NS_PER_MS > timers->phase_now)
+        return NULL;
+    ph_timer *first = container_of(list->timers.next, ph_timer, task.node);
+    uint64_t due = first->start + list->delay;
+    if (due * NS_PER_MS <= timers->phase_now)
+        return first;
+    schedule(timers, list, due);
+    return NULL;
+}
+
 static void run_timer(struct task *task)
 {
     ph_timer *timer = container_of(task, ph_timer, task);
@@ -173,6 +187,7 @@ static void run_timer(struct task *task)
     timer->running = false;
     if (timer->repeats && !timer->cleared)
         arm(timer, next_start);
+    next_due(&timer->loop->timers, timer->list); /* before the drain changes the list, as in Node */
     free_if_finished(timer);
 }
 
@@ -185,20 +200,15 @@ uint64_t timers_deadline(const struct timers *timers)
 void timers_run(ph_loop *loop, uint64_t now)
 {
     struct timers *timers = &loop->timers;
+    timers->phase_now = now;
     while (timers_deadline(timers) <= now) {
         struct timer_list *list = timers->heap[0];
-        if (list_empty(&list->timers)) {
-            unschedule_if_empty(timers, list);
-            free_list_if_unused(timers, list);
-            continue;
-        }
-        ph_timer *first = container_of(list->timers.next, ph_timer, task.node);
-        uint64_t due = first->start + list->delay;
-        if (due * NS_PER_MS > now) {
-            schedule(timers, list, due);
+        ph_timer *timer = next_due(timers, list);
+        if (timer) {
+            meter_timer_due(loop->meter, (timer->start + list->delay) * NS_PER_MS);
+            loop_run_task(loop, &timer->task);
         } else {
-            meter_timer_due(loop->meter, due * NS_PER_MS);
-            loop_run_task(loop, &first->task);
+            free_list_if_unused(timers, list);
         }
     }
 }

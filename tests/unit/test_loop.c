@@ -3,6 +3,7 @@
 #include "loop/task.h"
 
 #include <errno.h>
+#include <phased/file.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <setjmp.h>
@@ -97,6 +98,11 @@ static void unreferenced_handles_do_not_keep_the_loop_alive(void **state)
     assert_string_equal(seen.data, "prepare check ");
 }
 
+static void wait_for(void *semaphore)
+{
+    sem_wait(semaphore);
+}
+
 static void run_again_then_stop(void *arg)
 {
     *(int *)arg = ph_loop_run(loop);
@@ -108,6 +114,8 @@ static void misuse_is_refused_and_free_drops_what_is_queued(void **state)
     (void)state;
     ph_hook *hook;
     int nested = 0;
+    sem_t open_gate;
+    sem_init(&open_gate, 0, 1);
     assert_int_equal(ph_hook_start(loop, PH_PHASE_POLL, "hook", note_phase, NULL, &hook), -EINVAL);
     assert_null(ph_phase_name(PH_PHASE_MICROTASK + 1));
     assert_int_equal(ph_set_interval(loop, "stop", 1, run_again_then_stop, &nested, NULL), 0);
@@ -117,6 +125,8 @@ static void misuse_is_refused_and_free_drops_what_is_queued(void **state)
     assert_int_equal(ph_next_tick(loop, "tick", note_phase, NULL), 0);
     assert_int_equal(ph_loop_post(loop, "post", note_phase, NULL), 0);
     assert_int_equal(ph_set_immediate(loop, "check", note_phase, NULL, NULL), 0);
+    assert_int_equal(ph_queue_work(loop, "work", wait_for, note_phase, &open_gate), 0);
+    assert_int_equal(ph_read_file(loop, "read", "/proc/self/stat", 4096, NULL, NULL), 0);
     ph_loop_free(loop);
     loop = NULL;
     assert_int_equal(seen.length, 0);
@@ -164,11 +174,6 @@ static void posts_from_another_thread_arrive_in_order(void **state)
     assert_int_equal(ph_loop_run(loop), 0);
     pthread_join(thread, NULL);
     assert_int_equal(posts_seen, POSTS);
-}
-
-static void wait_for(void *semaphore)
-{
-    sem_wait(semaphore);
 }
 
 static void must_not_work(struct job *job)
