@@ -3,7 +3,7 @@
 #include "fuzz.h"
 #include "loop/loop.h"
 
-#include <sched.h>
+#include <unistd.h>
 
 uint64_t fake_clock_step = 1;
 static _Atomic uint64_t fake_now = 1000 * NS_PER_S;
@@ -61,7 +61,7 @@ ph_loop *turned_loop(void)
 void turn(void)
 {
     if (pool_has_work())
-        sched_yield();
+        usleep(1);
     require(ph_loop_run(loop) == 0);
 }
 
