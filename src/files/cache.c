@@ -1,6 +1,8 @@
 #include "files/cache.h"
 
-enum { MISSING_BYTES_MAX = 512 * 1024 };
+#include <stdlib.h>
+
+enum { MISSING_BYTES_MAX = 512 * 1024, ADMIT_ONE_IN = 16, ENTRY_BYTES_ROUGHLY = 1024 };
 
 static struct lru *lru_of(struct files *files, const struct entry *entry)
 {
@@ -101,6 +103,12 @@ void cache_trim(struct files *files)
            cache_release_descriptors(files, 1, UINT64_MAX) > 0)
         continue;
     cache_publish_size(files);
+}
+
+bool cache_admits(struct files *files, size_t bytes)
+{
+    return bytes_used(files) + bytes + ENTRY_BYTES_ROUGHLY <= files->limits.cache_size ||
+           rand_r(&files->dice) % ADMIT_ONE_IN == 0;
 }
 
 void cache_insert(struct files *files, struct entry *entry)

@@ -15,6 +15,9 @@ static inline bool cache_has(const struct entry *entry)
     return list_linked(&entry->used);
 }
 
+/* For a new file that the kernel has cached too. A full cache takes only some, at random: a popular
+ * one soon gets in, and a crawler does not turn the whole cache over. */
+bool cache_admits(struct files *files, size_t bytes);
 /* Holds the entry, in place of any other for its path. It may be evicted at once. */
 void cache_insert(struct files *files, struct entry *entry);
 /* After the entry was revalidated, or a variant took a snapshot. This is all the recency that the

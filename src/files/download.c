@@ -13,7 +13,7 @@ enum {
      * after them pushes them out before the last check: it exceeds Linux's largest send buffer
      * (4 MiB) and, for a client on this host, its usual largest receive buffer (6 MiB). */
     COPIED_TAIL = 12 * 1024 * 1024,
-    SENDFILE_PIECE = 2 * 1024 * 1024,
+    SENDFILE_PIECE = 1024 * 1024,
     WARM_MIN = 512 * 1024,
     WARM_MAX = 32 * 1024 * 1024,
     DELIMITER_MAX = 64,
@@ -108,15 +108,24 @@ static void read_on_pool(struct disk_job *job)
             (size_t)count < download->buffer_length ? -ECANCELED : check_on_pool(download);
 }
 
-/* Sending to /dev/null waits for each page and copies none. */
+/* Sending to /dev/null waits for each page and copies none. It still adds a third to the cost of
+ * sending them, so a long range that samples show to be cached is spared it. */
+static bool bring_in(const struct download *download, size_t length, uint64_t offset)
+{
+    int fd = download->descriptor->fd;
+    if (disk_seems_cached(fd, download->medium, &download->stamp, length, offset))
+        return true;
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    bool brought = null >= 0 && disk_send(null, fd, length, offset);
+    disk_close(null);
+    return brought;
+}
+
 static void warm_on_pool(struct disk_job *job)
 {
     struct download *download = container_of(job, struct download, job);
     struct warm_range *warm = &download->warm;
-    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    download->copies_only = null < 0 || !disk_send(null, download->descriptor->fd,
-                                                   (size_t)(warm->end - warm->start), warm->start);
-    disk_close(null);
+    download->copies_only = !bring_in(download, (size_t)(warm->end - warm->start), warm->start);
     download->error = check_on_pool(download);
     warm->until = download->copies_only ? 0 : clock_now() + WARM_TIME;
 }
@@ -333,7 +342,7 @@ bool download_start(struct files *files, ph_request *request, const struct entry
         .medium = variant->medium,
         .boundary = boundary_of(files, variant),
         .stamp = variant->stamp,
-        .warm_length = 4 * (size_t)SENDFILE_PIECE,
+        .warm_length = WARM_MAX / 4,
         .copies_only = variant->medium == MEDIUM_REMOTE,
         .multipart = range_count > 1,
         .range = download->ranges,

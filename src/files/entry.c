@@ -12,7 +12,7 @@
 #define REREAD_TIME (30 * NS_PER_S)
 
 enum {
-    OWN_FIELDS_MAX = 192, /* besides the media type */
+    OWN_FIELDS_MAX = 224, /* besides the media type */
     /* Reproducible builds date every file at the epoch, give or take a second or a time zone. */
     PLACEHOLDER_DATE_MAX = 24 * 3600,
     ALLOCATOR_OVERHEAD = 48,
@@ -58,15 +58,14 @@ static bool take_file(struct files *files, struct finding *finding, struct varia
         variant->content.data = file->content->bytes;
         variant->content.owner = &file->content->ref;
         file->content = NULL;
+        return true;
     }
     /* A remote file was looked up without a lane only if its root had just become remote. */
     uint64_t lane = file->medium == MEDIUM_REMOTE ? finding->lane | 1 : NO_LANE;
-    if (variant_is_large(variant) ||
-        (file->fd >= 0 && finding->lookup.follows_folder && descriptors_to_spare(files)))
-        variant->descriptor = descriptor_new(files, file->fd, lane);
+    variant->descriptor = descriptor_new(files, file->fd, lane);
     if (variant->descriptor)
         file->fd = -1;
-    return variant->descriptor || !variant_is_large(variant);
+    return variant->descriptor != NULL;
 }
 
 static bool add_variant(struct files *files, struct finding *finding, struct entry *entry,
@@ -135,6 +134,7 @@ static char *put_fields(char *out, struct variant *variant, bool varies,
     out = put_etag(etag, variant);
     variant->validators.etag = span_between(etag, out);
     out = put_span(out, varies ? SPAN("\r\nVary: Accept-Encoding\r\n") : SPAN("\r\n"));
+    out = put_span(out, site_default_fields(site_fields));
     variant->plain_end = (uint16_t)((size_t)(out - start) + site_fields->plain_length);
     out = put_span(out, buffer_span(&site_fields->lines));
     variant->secure_end = (uint16_t)(out - start);

@@ -12,7 +12,7 @@ struct variant {
     uint16_t type_end, etag_start, plain_end, secure_end;
     enum coding coding;
     struct validators validators;
-    struct descriptor *descriptor; /* optional unless the file is large */
+    struct descriptor *descriptor; /* a small file may get one when it is revalidated */
     struct stamp stamp;
     enum medium medium;
     uint64_t tag;

@@ -9,9 +9,7 @@
 enum {
     FOLDER_BYTES_MIN = 64 * 1024,
     DEPTH_SEARCHED = 16,
-    /* A listing costs about as much as this many lookups, and one more per so many bytes. */
-    LOOKUPS_PER_LISTING = 8,
-    FOLDER_BYTES_PER_LOOKUP = 1024,
+    FOLDER_BYTES_PER_LOOKUP = 8192, /* listing this much costs about one lookup on the pool */
 };
 
 struct listing_job {
@@ -253,7 +251,7 @@ void folder_note_lookup(struct files *files, struct folder *folder)
 {
     static const struct disk_job_kind kind = {"folder list", list_names, keep_listing};
     if (folder->listing || folder->being_listed || !folder->stamp.settled ||
-        ++folder->lookups < LOOKUPS_PER_LISTING + folder->stamp.size / FOLDER_BYTES_PER_LOOKUP ||
+        folder->lookups++ < folder->stamp.size / FOLDER_BYTES_PER_LOOKUP ||
         disk_job_admit(files, NO_LANE) != 0)
         return;
     struct listing_job *list = malloc(sizeof *list);
@@ -272,7 +270,7 @@ void folder_note_lookup(struct files *files, struct folder *folder)
     descriptor_hold(folder->descriptor);
 }
 
-bool folder_lacks(const struct folder *folder, struct span name, struct span suffix)
+bool folder_lacks(const struct folder *folder, struct span name, enum coding coding)
 {
-    return folder->listing && listing_lacks(folder->listing, name, suffix);
+    return folder->listing && listing_lacks(folder->listing, name, coding);
 }

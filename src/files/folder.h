@@ -36,8 +36,8 @@ bool folder_open(struct files *files, struct folder *folder, uint64_t now);
 
 /* Counts a lookup in an open folder, and has the pool list it once that would pay. */
 void folder_note_lookup(struct files *files, struct folder *folder);
-/* For a checked folder: true only if it is certain that there is no such name. */
-bool folder_lacks(const struct folder *folder, struct span name, struct span suffix);
+/* For a checked folder: true only if it is certain that there is no such name, or sibling of it. */
+bool folder_lacks(const struct folder *folder, struct span name, enum coding coding);
 
 /* Closes those last checked before `cutoff`. Returns false if there were none. */
 bool folders_close(struct files *files, uint64_t cutoff);

@@ -33,21 +33,35 @@ static size_t slot_of(const struct listing *listing, uint32_t hash)
     return slot;
 }
 
-static bool read_hashes(DIR *folder, uint64_t seed, size_t max_bytes, struct buffer *hashes)
+static unsigned codings_of(struct span name)
+{
+    unsigned codings = 0;
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++) {
+        struct span suffix = coding_names[coding].suffix;
+        if (name.length >= suffix.length &&
+            span_equals_nocase(span_skip(name, name.length - suffix.length), suffix))
+            codings |= 1U << coding;
+    }
+    return codings;
+}
+
+static bool read_hashes(DIR *folder, struct listing *head, size_t max_bytes, struct buffer *hashes)
 {
     while (hashes->length <= max_bytes) {
         errno = 0;
         const struct dirent *entry = readdir(folder);
         if (!entry)
             return errno == 0;
-        uint32_t hash = hash_name(seed, span_of(entry->d_name), SPAN(""));
+        struct span name = span_of(entry->d_name);
+        uint32_t hash = hash_name(head->seed, name, SPAN(""));
+        head->codings |= codings_of(name);
         if (!buffer_append(hashes, (struct span){(const char *)&hash, sizeof hash}))
             break;
     }
     return false;
 }
 
-static struct listing *build(uint64_t seed, struct span hashes)
+static struct listing *build(const struct listing *head, struct span hashes)
 {
     size_t slots = 2;
     while (slots < 2 * hashes.length / sizeof(uint32_t))
@@ -55,7 +69,7 @@ static struct listing *build(uint64_t seed, struct span hashes)
     struct listing *listing = calloc(1, sizeof *listing + slots * sizeof(uint32_t));
     if (!listing)
         return NULL;
-    listing->seed = seed;
+    *listing = *head;
     listing->mask = slots - 1;
     for (uint32_t hash = 0; hashes.length > 0; hashes = span_skip(hashes, sizeof hash)) {
         memcpy(&hash, hashes.data, sizeof hash);
@@ -72,17 +86,19 @@ struct listing *listing_read(int folder_fd, size_t max_bytes)
         disk_close(fd);
         return NULL;
     }
-    uint64_t seed = random_seed();
+    struct listing head = {.seed = random_seed()};
     struct buffer hashes = {0};
-    bool complete = read_hashes(folder, seed, max_bytes / 4, &hashes); /* slots: up to 4 a name */
+    bool complete = read_hashes(folder, &head, max_bytes / 4, &hashes); /* slots: up to 4 a name */
     closedir(folder);
-    struct listing *listing = complete ? build(seed, buffer_span(&hashes)) : NULL;
+    struct listing *listing = complete ? build(&head, buffer_span(&hashes)) : NULL;
     buffer_free(&hashes);
     return listing;
 }
 
-bool listing_lacks(const struct listing *listing, struct span name, struct span suffix)
+bool listing_lacks(const struct listing *listing, struct span name, enum coding coding)
 {
-    uint32_t hash = hash_name(listing->seed, name, suffix);
+    if (!(listing->codings & 1U << coding))
+        return true;
+    uint32_t hash = hash_name(listing->seed, name, coding_names[coding].suffix);
     return hash != 0 && listing->slots[slot_of(listing, hash)] == 0;
 }

@@ -7,10 +7,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static int keep(struct files *files, struct finding *finding, bool current, struct entry **entry)
+static int keep(struct files *files, struct finding *finding, bool admitted, struct entry **entry)
 {
     int err = entry_make(files, finding, entry);
-    if (!err && current) {
+    if (!err && admitted) {
         cache_insert(files, *entry);
         snapshot_consider(files, *entry);
     }
@@ -25,7 +25,7 @@ static void set_folder(struct finding *finding, struct folder *folder)
     finding->fresh_until = folder->fresh_until;
     lookup->folder = (struct found_folder){true, folder->medium, folder->stamp};
     for (enum coding coding = CODING_IDENTITY + 1; coding < CODING_COUNT; coding++)
-        if (folder_lacks(folder, name, coding_names[coding].suffix))
+        if (folder_lacks(folder, name, coding))
             lookup->absent |= 1U << coding;
 }
 
@@ -187,7 +187,8 @@ static int start(struct files *files, const struct finding *finding, struct load
 static bool is_listed_as_missing(const struct folder *folder, struct span path)
 {
     struct span rest = span_skip(path, folder->node.name.length);
-    return folder_lacks(folder, rest.length > 0 ? span_cut(&rest, '/') : path_name(path), SPAN(""));
+    return folder_lacks(folder, rest.length > 0 ? span_cut(&rest, '/') : path_name(path),
+                        CODING_IDENTITY);
 }
 
 static bool find_cached(struct finding *finding)
@@ -234,7 +235,9 @@ static int look_up(struct files *files, const struct site *site, struct span pat
     }
     if (finding.folder && find_cached(&finding)) {
         counter_add(&files->figures->cached_loads, 1);
-        return keep(files, &finding, true, &result->entry);
+        uint64_t size = finding.lookup.files[CODING_IDENTITY].stamp.size;
+        bool admitted = expired || size > SMALL_FILE_MAX || cache_admits(files, (size_t)size);
+        return keep(files, &finding, admitted, &result->entry);
     }
     choose_lane(files, &finding, expired, now);
     if (finding.folder && !finding.folder->descriptor)

@@ -161,7 +161,7 @@ static int examine(const struct search *search, enum coding coding)
     file->unchanged = stamp_holds(&lookup->known[coding], &file->stamp);
     if (!file->unchanged)
         err = read_steadily(file, search->flags & DISK_CACHED);
-    if (file->unchanged || (file->content && file->medium == MEDIUM_REMOTE)) {
+    if (file->unchanged || file->content) {
         disk_close(file->fd);
         file->fd = -1;
     }

@@ -18,7 +18,7 @@ struct content *content_new(size_t size);
 
 struct found_file {
     int error; /* -EISDIR for a folder; -ENOENT also for a special file or a link that escapes */
-    int fd;    /* -1 if unchanged, or small and remote */
+    int fd;    /* of a large file, unless it is unchanged; or -1 */
     struct stamp stamp;
     enum medium medium;
     bool unchanged;          /* it has the known stamp, so nothing was read */

@@ -68,7 +68,8 @@ void respond_with_status(struct files *files, ph_request *request, const struct 
     int err = site_fields_render(site, path, false, &added);
     struct span lines = {added.lines.data,
                          request->secure ? added.lines.length : added.plain_length};
-    struct http_response response = {.status = status, .fields = {SPAN(""), fields, lines}};
+    struct http_response response = {
+        .status = status, .fields = {SPAN(""), fields, lines, site_default_fields(&added)}};
     if (err) {
         respond_with_error(files, request, site, path, err);
     } else if (page) {

@@ -38,8 +38,15 @@ enum { SITE_FIELDS_MAX = 16384 };
 struct site_fields {
     struct buffer lines;
     size_t plain_length;      /* the lines past it may be sent only over TLS */
+    bool rules_sniffing;      /* a rule sets or removes X-Content-Type-Options */
     struct span content_type; /* absent unless a rule sets it; empty if one removes it */
 };
+
+/* Sent unless a rule says otherwise, so that no browser runs a file as what it is not. */
+static inline struct span site_default_fields(const struct site_fields *fields)
+{
+    return fields->rules_sniffing ? SPAN("") : SPAN("X-Content-Type-Options: nosniff\r\n");
+}
 
 /* Without `for_content` it leaves out the fields that describe a file or let caches keep it.
  * Returns 0, -ENOMEM or -E2BIG; free the lines in any case. */

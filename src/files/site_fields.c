@@ -100,6 +100,8 @@ int site_fields_render(const struct site *site, struct span path, bool for_conte
         if (!for_content && is_among(first->name, content_fields))
             continue;
         const struct header_rule *winner = last_match(first, path, file);
+        if (winner && span_equals_nocase(first->name, SPAN("X-Content-Type-Options")))
+            fields->rules_sniffing = true;
         if (span_equals_nocase(first->name, SPAN("Strict-Transport-Security")))
             hsts = first; /* never without TLS: RFC 6797 section 7.2 */
         else if (winner && span_equals_nocase(first->name, SPAN("Content-Type")))

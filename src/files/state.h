@@ -33,6 +33,7 @@ struct files {
     struct table entries;
     struct lru found, missing; /* apart, so that a flood of bad names evicts no file */
     struct list holders;       /* the entries that hold descriptors, in order of use */
+    unsigned dice;
     size_t snapshot_bytes;
     bool taking_snapshot;
 

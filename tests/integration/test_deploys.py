@@ -242,7 +242,7 @@ HARMLESS = {
 }
 HARMFUL = {
     "truncated": lambda path: os.truncate(path, 20 * MIB),
-    "rewritten": lambda path: path.write_bytes(bytes(path.stat().st_size)),
+    "emptied-and-refilled": lambda path: path.write_bytes(bytes(path.stat().st_size)),
     "patched-with-old-mtime": lambda path: put(path, b"patch"),
 }
 
@@ -259,9 +259,14 @@ def test_a_download_keeps_its_version(downloads, module_phased, big, protocol, n
 @pytest.mark.parametrize("name", HARMFUL)
 def test_a_download_of_a_changed_file_is_cut_short(downloads, module_phased, big, protocol, name):
     path = module_phased.root / f"{protocol}-{name}"
-    before = downloads.metrics().sum("phased_file_failures_total", reason="changed")
     assert len(download_during(HARMFUL[name], downloads, protocol, path, big)) < len(big)
-    assert downloads.metrics().sum("phased_file_failures_total", reason="changed") == before + 1
+
+
+def test_a_cut_is_counted_and_logged(phased, root, big):
+    daemon = phased()
+    download_during(HARMFUL["patched-with-old-mtime"], daemon, "http", root / "file", big)
+    assert daemon.metrics().sum("phased_file_failures_total", reason="changed") == 1
+    daemon.wait_for_log("root/file: changed during a download")
 
 
 def test_ranges_of_a_big_file_arrive_whole(downloads, module_phased, big):

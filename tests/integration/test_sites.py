@@ -22,6 +22,7 @@ header = /assets/*.map Access-Control-Allow-Origin:
 header = *.html Link: </a.css>; rel=preload
 header = *.html Link: </b.css>; rel=preload
 header = /association Content-Type: application/json
+header = /association X-Content-Type-Options:
 mime-type = .MAP text/x-map
 not-found = /.errors/404.html
 [site app.test]
@@ -99,6 +100,12 @@ def test_hsts_is_sent_only_over_tls(daemon):
         plain, secure = (daemon.get(path, {"Host": "rules.test"}, tls) for tls in (False, True))
         assert plain.headers["Strict-Transport-Security"] is None
         assert secure.headers["Strict-Transport-Security"] == "max-age=60"
+
+
+def test_sniffing_is_off_unless_a_rule_says_otherwise(ask):
+    for host, path in [("plain.test", "/"), ("plain.test", "/absent"), ("rules.test", "/")]:
+        assert ask(host, path).headers.get_all("X-Content-Type-Options") == ["nosniff"]
+    assert ask("rules.test", "/association").headers["X-Content-Type-Options"] is None
 
 
 def test_media_types_can_be_overridden(ask):
