@@ -49,6 +49,7 @@ static void set_listing(struct files *files, struct folder *folder, struct listi
     free(folder->listing);
     folder->listing = listing;
     folder->lookups = 0;
+    folder->listing_tried = false;
 }
 
 static void distrust(struct files *files, struct folder *folder)
@@ -236,10 +237,12 @@ static void keep_listing(struct disk_job *job)
 {
     struct listing_job *list = container_of(job, struct listing_job, job);
     struct folder *folder = list->folder;
-    if (folder->medium != MEDIUM_REMOTE && stamp_holds(&list->stamp, &folder->stamp))
+    if (folder->medium != MEDIUM_REMOTE && stamp_holds(&list->stamp, &folder->stamp)) {
         set_listing(job->files, folder, list->listing);
-    else
+        folder->listing_tried = true;
+    } else {
         free(list->listing);
+    }
     folder->being_listed = false;
     ref_drop(&folder->ref);
     descriptor_drop(list->descriptor);
@@ -250,7 +253,7 @@ static void keep_listing(struct disk_job *job)
 void folder_note_lookup(struct files *files, struct folder *folder)
 {
     static const struct disk_job_kind kind = {"folder list", list_names, keep_listing};
-    if (folder->listing || folder->being_listed || !folder->stamp.settled ||
+    if (folder->listing_tried || folder->being_listed || !folder->stamp.settled ||
         folder->lookups++ < folder->stamp.size / FOLDER_BYTES_PER_LOOKUP ||
         disk_job_admit(files, NO_LANE) != 0)
         return;

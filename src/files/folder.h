@@ -20,6 +20,7 @@ struct folder {
     struct listing *listing; /* of the folder as its stamp describes it, or NULL */
     size_t lookups;          /* that a listing would have spared */
     bool being_listed;
+    bool listing_tried; /* with this stamp: it may be too large, or not readable */
     char path[];
 };
 

@@ -141,3 +141,15 @@ def test_an_idle_worker_lets_go_of_deleted_files(phased, root):
     assert daemon.metrics().sum("phased_cache_descriptors") > 0
     wait_until(lambda: daemon.metrics().sum("phased_cache_descriptors") == 0)
     wait_until(lambda: jobs(daemon, "file close"), "the pool to close them")
+
+
+def test_a_folder_that_cannot_be_listed_is_tried_once(phased, root):
+    write_file(root / "unlisted/file", "content").parent.chmod(0o311)
+    daemon = phased("--workers", 1)
+    let_stamps_settle()
+    with fetcher(daemon) as fetch:
+        for number in range(50):
+            assert fetch(f"/unlisted/{number}").status == 404
+        assert fetch("/unlisted/file").text == "content"
+    assert jobs(daemon, "folder list") <= 2  # it starts afresh if a cached lookup ever fails
+    (root / "unlisted").chmod(0o755)
