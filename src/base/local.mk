@@ -4,5 +4,10 @@ libcore_la_SOURCES += \
 	src/base/clock.h \
 	src/base/list.h \
 	src/base/log.c src/base/log.h \
+	src/base/period.c src/base/period.h \
 	src/base/ref.h \
-	src/base/span.h
+	src/base/span.h \
+	src/base/units.c src/base/units.h
+
+check_PROGRAMS += tests/unit/test_period
+tests_unit_test_period_LDADD = $(UNIT_LIBS)

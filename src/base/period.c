@@ -1,10 +1,11 @@
 #include "base/period.h"
 
+#include "base/units.h"
+
 #include <errno.h>
 #include <time.h>
 
-enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR };
-enum { DURATION_DIGITS_MAX = 9, DURATION_TEXT_MAX = 64 };
+enum { SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE };
 
 /* Each take function consumes what it names from the front of `text`, or returns false. */
 static bool take_char(struct span *text, char c)
@@ -27,34 +28,6 @@ static bool take_number(struct span *text, size_t fewest, size_t most, int limit
         return false;
     *number = (int)value;
     *text = span_skip(*text, count);
-    return true;
-}
-
-static int64_t take_unit(struct span *text)
-{
-    if (take_char(text, 'm'))
-        return take_char(text, 's') ? 1 : MINUTE;
-    if (take_char(text, 's'))
-        return SECOND;
-    if (take_char(text, 'h'))
-        return HOUR;
-    return take_char(text, 'd') ? DAY : 0;
-}
-
-bool duration_parse(struct span text, int64_t *ms)
-{
-    if (text.length > DURATION_TEXT_MAX)
-        return false;
-    *ms = 0;
-    do {
-        int count;
-        if (!take_number(&text, 1, DURATION_DIGITS_MAX, INT32_MAX, &count))
-            return false;
-        int64_t unit = take_unit(&text);
-        if (!unit)
-            return false;
-        *ms += count * unit;
-    } while (text.length);
     return true;
 }
 
@@ -144,10 +117,10 @@ static bool parse_time_of_day(struct span text, int64_t day, struct civil_time *
 static int parse_instant(const char *option, struct span text, int64_t now, int64_t *instant,
                          struct error *error)
 {
-    int64_t age = 0;
+    uint64_t age = 0;
     if (span_equals_nocase(text, SPAN("now")) ||
-        duration_parse(span_skip(text, span_starts_with(text, SPAN("-"))), &age))
-        *instant = now - age;
+        units_duration_ms(span_skip(text, span_starts_with(text, SPAN("-"))), &age))
+        *instant = now - (int64_t)age;
     else if (!timestamp_parse(text, instant))
         return error_set(error, -EINVAL,
                          "%s: '%.*s' is not a time such as 14:00, 10m or 2027-01-02T14:00:00Z",

@@ -1,11 +1,9 @@
-/* Durations, instants and the period between --since and --until, as users type them. */
+/* Instants, and the period between --since and --until, as users type them. */
 #pragma once
 
 #include "base/log.h"
 #include "base/span.h"
 
-/* Takes 250ms, 10s, 1h30m or 2d. */
-bool duration_parse(struct span text, int64_t *ms);
 /* Takes a date with optional time and zone, local without one. Gives ms since the epoch. */
 bool timestamp_parse(struct span text, int64_t *instant);
 

@@ -2,8 +2,8 @@
 #include "ctl/reload.h"
 
 #include "base/clock.h"
+#include "base/units.h"
 #include "daemon/reload_signal.h"
-#include "daemon/units.h"
 
 #include <errno.h>
 #include <getopt.h>

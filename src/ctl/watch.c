@@ -1,5 +1,6 @@
 /* The options and requests that top, stats and stalls share. */
 #include "ctl/watch.h"
+#include "base/units.h"
 
 #include "base/clock.h"
 
@@ -45,11 +46,12 @@ static void choose_options(const char *accepted, struct option_set *set)
 /* A bare number is seconds. */
 static bool parse_length(const char *text, int64_t least_ms, int64_t most_ms, int64_t *ms)
 {
-    uint64_t seconds;
-    if (span_to_number(span_of(text), &seconds) && seconds <= UINT32_MAX)
-        *ms = (int64_t)seconds * 1000;
-    else if (!duration_parse(span_of(text), ms))
+    uint64_t number;
+    if (span_to_number(span_of(text), &number) && number <= UINT32_MAX)
+        number *= 1000;
+    else if (!units_duration_ms(span_of(text), &number))
         return false;
+    *ms = (int64_t)number;
     return *ms >= least_ms && *ms <= most_ms;
 }
 

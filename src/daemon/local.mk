@@ -18,7 +18,6 @@ libserver_la_SOURCES += \
 	src/daemon/settings.c src/daemon/settings.h \
 	src/daemon/sockets.c src/daemon/sockets.h \
 	src/daemon/stop.c \
-	src/daemon/units.c src/daemon/units.h \
 	src/daemon/user.c src/daemon/user.h \
 	src/daemon/welcome.c src/daemon/welcome.h \
 	src/daemon/worker.h \

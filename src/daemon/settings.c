@@ -1,7 +1,7 @@
 #include "daemon/settings.h"
 
+#include "base/units.h"
 #include "daemon/config.h"
-#include "daemon/units.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -44,8 +44,8 @@ static int parse_count(const struct setting *setting, const char *value, struct 
 static int parse_duration(const struct setting *setting, const char *value, struct config *config,
                           struct error *error)
 {
-    uint64_t ms;
-    if (!units_duration_ms(span_of(value), &ms))
+    uint64_t ms = 0;
+    if (!is_word(value, "0") && !units_duration_ms(span_of(value), &ms))
         return error_set(error, -EINVAL, "'%s' is not a duration such as 250ms, 1.5s, 2m or 1h",
                          value);
     return store_number(setting, config, ms, " ms", error);

@@ -12,10 +12,6 @@ libcore_la_SOURCES += \
 	src/observe/routes.c \
 	src/observe/stall_history.c src/observe/stall_history.h \
 	src/observe/window.c src/observe/window.h
-# The admin listener and phasectl read times alike.
-libcore_la_SOURCES += src/base/period.c src/base/period.h
-check_PROGRAMS += tests/unit/test_period
-tests_unit_test_period_LDADD = $(UNIT_LIBS)
 
 check_PROGRAMS += tests/unit/test_observe
 tests_unit_test_observe_LDADD = $(UNIT_LIBS)

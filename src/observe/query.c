@@ -1,6 +1,7 @@
 #include "observe/query.h"
 
 #include "base/period.h"
+#include "base/units.h"
 #include "observe/window.h"
 
 #include <errno.h>
@@ -75,10 +76,7 @@ static bool parse_seconds(const char *text, uint64_t *ms)
 static int parse_window(const char *text, struct query *query, struct error *error)
 {
     uint64_t ms = 0;
-    int64_t duration;
-    if (duration_parse(span_of(text), &duration))
-        ms = (uint64_t)duration;
-    else if (!parse_seconds(text, &ms))
+    if (!units_duration_ms(span_of(text), &ms) && !parse_seconds(text, &ms))
         ms = 0;
     if (*text && (ms < MS_PER_S || ms > WINDOW_SECONDS_MAX * MS_PER_S))
         return error_set(error, -EINVAL, "window: '%s' is not a duration from 1s to 5m", text);

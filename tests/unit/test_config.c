@@ -1,6 +1,6 @@
+#include "base/units.h"
 #include "daemon/command_line.h"
 #include "daemon/config.h"
-#include "daemon/units.h"
 #include "files/files.h"
 #include "http/server.h"
 
@@ -87,6 +87,7 @@ static void files_as_people_save_them(void **state)
     static const char *const texts[] = {
         "workers = 3\nidle-timeout = 90s\n",
         "\xef\xbb\xbfworkers = 3\r\nidle-timeout = 90s\r\n",
+        "workers = 3\nidle-timeout = 1m30s\nstop-delay = 0",
         "workers=3\ridle-timeout=1.5m",
         "\n\n  workers = 3  \n\t\tidle-timeout\t=\t90 S\n\n",
         "# a\nWorkers = 3 # b\n ; c\nIDLE-TIMEOUT: 90000ms ; d\n",
@@ -275,9 +276,12 @@ static void units_scale_and_refuse_overflow(void **state)
     assert_int_equal(value, 3 << 19);
     assert_true(units_duration_ms(SPAN("0.25s"), &value));
     assert_int_equal(value, 250);
-    assert_true(units_duration_ms(SPAN("0"), &value));
-    assert_int_equal(value, 0);
-    static const char *const bad[] = {"", "K", "-1", "1.", "1.024K", "1.2.3", "99999999999999G"};
+    assert_true(units_duration_ms(SPAN("1h 30min1.5s"), &value));
+    assert_int_equal(value, 5401500);
+    assert_false(units_duration_ms(SPAN("1h30"), &value));
+    assert_false(units_duration_ms(SPAN("999999999d999999999d"), &value));
+    static const char *const bad[] = {"",       "K",     "-1",   "1.",
+                                      "1.024K", "1.2.3", "1M1K", "99999999999999G"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_false(units_bytes(span_of(bad[i]), &value));
 }

@@ -1,4 +1,4 @@
-#include "daemon/units.h"
+#include "base/units.h"
 
 #include "base/list.h"
 
@@ -34,13 +34,26 @@ static bool scale(struct span number, uint64_t factor, uint64_t *result)
            !__builtin_add_overflow(*result, fraction, result);
 }
 
-static bool parse_quantity(struct span text, const struct unit *units, size_t count,
-                           uint64_t *result)
+static bool is_numeric(char c)
 {
-    struct span number = {text.data, 0};
-    while (number.length < text.length && strchr("0123456789.", text.data[number.length]))
-        number.length++;
-    struct span unit = span_trim(span_skip(text, number.length));
+    return (c >= '0' && c <= '9') || c == '.';
+}
+
+/* Takes the longest run of numeric characters, or of others, from the front of `text`. */
+static struct span take_run(struct span *text, bool numeric)
+{
+    struct span run = {text->data, 0};
+    while (run.length < text->length && is_numeric(run.data[run.length]) == numeric)
+        run.length++;
+    *text = span_skip(*text, run.length);
+    return run;
+}
+
+static bool take_quantity(struct span *text, const struct unit *units, size_t count,
+                          uint64_t *result)
+{
+    struct span number = take_run(text, true);
+    struct span unit = span_trim(take_run(text, false));
     for (size_t i = 0; i < count; i++)
         if (span_equals_nocase(unit, span_of(units[i].name)))
             return scale(number, units[i].factor, result);
@@ -49,14 +62,21 @@ static bool parse_quantity(struct span text, const struct unit *units, size_t co
 
 bool units_duration_ms(struct span text, uint64_t *ms)
 {
-    *ms = 0;
-    return span_equals(text, SPAN("0")) ||
-           parse_quantity(text, duration_units, COUNT_OF(duration_units), ms);
+    uint64_t total = 0;
+    do {
+        uint64_t part;
+        if (!take_quantity(&text, duration_units, COUNT_OF(duration_units), &part) ||
+            part > DURATION_MS_MAX - total)
+            return false;
+        total += part;
+    } while (text.length);
+    *ms = total;
+    return true;
 }
 
 bool units_bytes(struct span text, uint64_t *bytes)
 {
-    return parse_quantity(text, byte_units, COUNT_OF(byte_units), bytes);
+    return take_quantity(&text, byte_units, COUNT_OF(byte_units), bytes) && !text.length;
 }
 
 bool units_switch(struct span text, bool *on)

@@ -3,7 +3,10 @@
 
 #include "base/span.h"
 
-/* "250ms", "1.5s", "2m", "1h", or a bare 0. */
+/* Small enough that adding one to a time cannot overflow. */
+#define DURATION_MS_MAX (UINT64_C(1) << 57)
+
+/* "250ms", "1.5s", "2m", "1h30m" or "2d". */
 bool units_duration_ms(struct span text, uint64_t *ms);
 /* "512", "64K", "1.5MB", "1GiB": all in powers of 1024. */
 bool units_bytes(struct span text, uint64_t *bytes);
