@@ -15,6 +15,6 @@ struct token {
 bool guard_is_local(const struct address *address);
 
 /* Returns 0, or the status to refuse the request with and why. `over_ip` is false on a unix
- * socket, and `is_public` true for what holds no figures and so needs no token. */
+ * socket, and `is_public` true for the probes and the dashboard's files, which need no token. */
 int guard_check(const struct http_head *head, bool over_ip, const struct token *token,
                 bool is_public, const char **reason);

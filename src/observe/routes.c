@@ -153,7 +153,8 @@ void admin_handle_request(ph_request *request, void *arg)
     struct dashboard_asset asset;
     bool is_asset = dashboard_find(request->head.path, &asset);
     const struct endpoint *endpoint = find_endpoint(request->head.path);
-    if (!admit(admin, request, is_asset))
+    bool is_probe = endpoint && !endpoint->report;
+    if (!admit(admin, request, is_asset || is_probe))
         return;
     if (!is_asset && !endpoint)
         serve_added_route(admin, request);
@@ -161,8 +162,8 @@ void admin_handle_request(ph_request *request, void *arg)
         refuse_method(request, "GET, HEAD");
     else if (is_asset)
         serve_asset(request, &asset);
-    else if (endpoint->report)
-        serve_report(&admin->observer, endpoint, request);
-    else
+    else if (is_probe)
         serve_probe(&admin->observer, request);
+    else
+        serve_report(&admin->observer, endpoint, request);
 }

@@ -313,12 +313,17 @@ def test_other_sites_are_refused(daemon):
     assert daemon.admin("/scenario", own, body="busy 1").status == 200
 
 
-def test_a_token_guards_all_but_the_page(phased, folder):
+def test_a_token_guards_all_but_the_page_and_the_probes(phased, folder):
     daemon = phased("--admin-token-file", write_file(folder / "token", "0123456789abcdef\n"))
     refused = daemon.admin("/metrics")
     assert (refused.status, refused.headers["WWW-Authenticate"]) == (401, "Bearer")
     headers = {"Authorization": "Bearer 0123456789abcdef", "Host": "web1.example"}
     assert daemon.admin("/metrics", headers).status == 200
+    for path in ("/stats", "/history", "/stalls", "/trace", "/scenario/examples"):
+        assert daemon.admin(path).status == 401
+    assert daemon.admin("/reload", body="").status == 401
+    for path in ("/healthz", "/readyz"):
+        assert daemon.admin(path, {"Host": "web1.example"}).text == "ok\n"
     assert "default-src 'none'" in daemon.admin("/").headers["Content-Security-Policy"]
 
 

@@ -9,7 +9,8 @@ typedef struct ph_admin ph_admin;
 
 /* Serve the endpoints on "127.0.0.1:8081", "[::1]:8081" or "unix:PATH", from a new thread with all
  * signals blocked, and log stalls to stderr. loops[i] is worker i. If `token` is not NULL, requests
- * must carry "Authorization: Bearer TOKEN"; an address that other hosts can reach needs one.
+ * for figures must carry "Authorization: Bearer TOKEN"; /healthz and /readyz stay open. An address
+ * that other hosts can reach needs a token.
  * Thread:    any, before or while the loops run.
  * Ownership: the arguments are copied. Call ph_admin_stop before freeing any of the loops.
  * Errors:    -EINVAL for a bad address, an empty token or no loop; -EPERM if a token is needed;
