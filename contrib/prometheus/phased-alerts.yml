@@ -75,4 +75,4 @@ groups:
         expr: phased_tls_certificate_expiry_timestamp_seconds - time() < 7 * 86400
         labels: {severity: warning}
         annotations:
-          summary: "A certificate of {{ $labels.instance }} has less than a week left. Renew it, then reload."
+          summary: "{{ $labels.file }} on {{ $labels.instance }} has less than a week left. Renew it, then reload."

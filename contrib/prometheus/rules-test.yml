@@ -172,8 +172,8 @@ tests:
     input_series:
       - {series: 'phased_reloads_total{job="phased", instance="a", result="failed"}', values: 0 0 1}
       - {series: 'phased_reloads_total{job="phased", instance="b", result="done"}', values: 0 0 1}
-      - {series: 'phased_tls_certificate_expiry_timestamp_seconds{job="phased", instance="a"}', values: 518400+0x2}
-      - {series: 'phased_tls_certificate_expiry_timestamp_seconds{job="phased", instance="b"}', values: 691200+0x2}
+      - {series: 'phased_tls_certificate_expiry_timestamp_seconds{job="phased", instance="a", file="a.pem"}', values: 518400+0x2}
+      - {series: 'phased_tls_certificate_expiry_timestamp_seconds{job="phased", instance="a", file="b.pem"}', values: 691200+0x2}
     alert_rule_test:
       - alertname: PhasedReloadFailed
         eval_time: 2m
@@ -183,5 +183,5 @@ tests:
       - alertname: PhasedCertificateExpiring
         eval_time: 2m
         exp_alerts:
-          - exp_labels: {job: phased, instance: a, severity: warning}
-            exp_annotations: {summary: "A certificate of a has less than a week left. Renew it, then reload."}
+          - exp_labels: {job: phased, instance: a, file: a.pem, severity: warning}
+            exp_annotations: {summary: "a.pem on a has less than a week left. Renew it, then reload."}

@@ -16,23 +16,6 @@
 
 enum { MAIN_POOL_THREADS = 2 }; /* a reload that hangs on the disk must not hold up a stop */
 
-#define AT(member) offsetof(struct daemon_figures, member)
-static const struct figure process_rows[] = {
-    {"phased_reloads_total", "result=\"done\"", FIGURE_COUNTER, AT(reloads_done),
-     "Reloads of the config and certificates."},
-    {"phased_reloads_total", "result=\"failed\"", FIGURE_COUNTER, AT(reloads_failed), NULL},
-    {"phased_max_connections", NULL, FIGURE_GAUGE, AT(max_connections),
-     "The limit on connections, for the whole process."},
-};
-static const struct figure tls_rows[] = {
-    {"phased_tls_certificate_expiry_timestamp_seconds", NULL, FIGURE_GAUGE, AT(certificate_expiry),
-     "When the first of the certificates in use expires."},
-};
-static const struct figure_table process_table = {process_rows, COUNT_OF(process_rows),
-                                                  sizeof(struct daemon_figures)};
-static const struct figure_table tls_table = {tls_rows, COUNT_OF(tls_rows),
-                                              sizeof(struct daemon_figures)};
-
 static int needs_token(struct error *error)
 {
     return error_set(error, -EINVAL,
@@ -56,10 +39,6 @@ static void publish_limits(struct daemon *daemon, const struct generation *gener
                  room, daemon->capacity.descriptors);
     counter_set(&daemon->figures.max_connections,
                 config->max_connections ? MIN(config->max_connections, room) : room);
-    uint64_t earliest = UINT64_MAX;
-    for (size_t i = 0; i < config->chain_count; i++)
-        earliest = MIN(earliest, (uint64_t)tls_context_expiry(generation->tls, i));
-    counter_set(&daemon->figures.certificate_expiry, earliest);
     ph_admin_set_limits(daemon->admin, (uint32_t)config->stall_threshold_ms,
                         (uint32_t)config->unhealthy_ms);
 }
@@ -156,9 +135,7 @@ static int make_admin(struct daemon *daemon)
     if (!err)
         err = admin_add_route(daemon->admin, HTTP_POST, "/reload", reload_on_request, daemon);
     if (!err)
-        err = admin_add_figures(daemon->admin, &process_table, &daemon->figures);
-    if (!err && sockets_have(&daemon->sockets, ENDPOINT_HTTPS))
-        err = admin_add_figures(daemon->admin, &tls_table, &daemon->figures);
+        admin_extend_metrics(daemon->admin, daemon_write_metrics, daemon);
     return err;
 }
 

@@ -4,6 +4,7 @@
 
 #include "daemon/command_line.h"
 #include "daemon/workers.h"
+#include "loop/figures.h"
 #include "loop/task.h"
 #include "observe/admin.h"
 
@@ -12,7 +13,7 @@
 enum { EXIT_BAD_CONFIG = 2 };
 
 struct daemon_figures {
-    counter reloads_done, reloads_failed, max_connections, certificate_expiry;
+    counter reloads_done, reloads_failed, max_connections;
 };
 
 struct reloader {
@@ -72,6 +73,9 @@ void reloader_close(struct daemon *daemon);
 int stop_prepare(struct daemon *daemon);
 /* For SIGTERM and SIGINT. The second one does not return. */
 void stop_on_signal(struct daemon *daemon);
+
+/* metrics.c: the families that belong to no worker. `arg` is the daemon. */
+void daemon_write_metrics(struct buffer *out, void *arg);
 
 /* health.c: the status line and the watchdog. */
 int health_start(struct daemon *daemon);

@@ -11,6 +11,7 @@ libserver_la_SOURCES += \
 	src/daemon/generation.c src/daemon/generation.h \
 	src/daemon/health.c \
 	src/daemon/logger.c src/daemon/logger.h \
+	src/daemon/metrics.c \
 	src/daemon/notify.c src/daemon/notify.h \
 	src/daemon/outbox.c src/daemon/outbox.h \
 	src/daemon/reload.c \

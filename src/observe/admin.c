@@ -172,13 +172,10 @@ int admin_add_route(ph_admin *admin, enum http_method method, const char *path,
     return 0;
 }
 
-int admin_add_figures(ph_admin *admin, const struct figure_table *table, const void *figures)
+void admin_extend_metrics(ph_admin *admin, void (*append)(struct buffer *out, void *arg), void *arg)
 {
-    struct observer *observer = &admin->observer;
-    if (observer->added_table_count == ADDED_TABLES_MAX)
-        return -ENOSPC;
-    observer->added_tables[observer->added_table_count++] = (struct added_table){table, figures};
-    return 0;
+    admin->observer.write_more_metrics = append;
+    admin->observer.more_metrics_arg = arg;
 }
 
 ph_loop *admin_loop(ph_admin *admin)

@@ -2,15 +2,15 @@
  * it at any stage. Run it with no listener too: it is what logs stalls. */
 #pragma once
 
+#include "base/buffer.h"
 #include "http/request.h"
-#include "loop/figures.h"
 
 #include <phased/admin.h>
 
 /* It starts out not ready: see ph_admin_set_ready. Returns 0 or -errno. */
 int admin_new(ph_loop *const *loops, size_t count, ph_admin **admin);
 
-/* Before admin_run. These return 0 or -errno. */
+/* Before admin_run. An int result is 0 or -errno. */
 
 /* Takes over a listening socket if it succeeds; repeatable. -EPERM if other hosts can reach the
  * socket and no token has been set. */
@@ -19,8 +19,9 @@ int admin_listen(ph_admin *admin, int fd);
  * The ph_request_ functions work on them. `path` is static. /stats lists the route. */
 int admin_add_route(ph_admin *admin, enum http_method method, const char *path,
                     ph_http_handler *handler, void *arg);
-/* Adds process-wide series, without a `worker` label. Both must outlive the admin. */
-int admin_add_figures(ph_admin *admin, const struct figure_table *table, const void *figures);
+/* Has `append` add process-wide families to each /metrics, on the admin's thread. */
+void admin_extend_metrics(ph_admin *admin, void (*append)(struct buffer *out, void *arg),
+                          void *arg);
 int admin_run(ph_admin *admin);
 
 /* Any thread. */

@@ -37,6 +37,11 @@ void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch
                   (unsigned)(ns_since_epoch % NS_PER_S / NS_PER_MS));
 }
 
+void format_family(struct buffer *out, const char *name, const char *type, const char *help)
+{
+    buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
 /* The length of the first character, or 0 if it is a control or is not well-formed UTF-8. */
 static size_t printable_length(struct span text)
 {

@@ -29,6 +29,9 @@ void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch
 /* In quotes, valid as both a JSON string and a label value; null for NULL. */
 void format_string(struct buffer *out, const char *prefix, const char *text);
 
+/* The lines that begin a family of Prometheus samples. */
+void format_family(struct buffer *out, const char *name, const char *type, const char *help);
+
 enum { PRINTABLE_GROWTH = 3 };
 
 /* Copies `text`, with %XX for each byte of a control character or of bad UTF-8, and returns the

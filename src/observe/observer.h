@@ -5,7 +5,7 @@
 #include "observe/stall_history.h"
 #include "observe/window.h"
 
-enum { ADDED_ROUTES_MAX = 8, ADDED_TABLES_MAX = 8 };
+enum { ADDED_ROUTES_MAX = 8 };
 
 struct observer {
     struct series *workers;
@@ -16,11 +16,8 @@ struct observer {
 
     const char *added_routes[ADDED_ROUTES_MAX];
     size_t added_route_count;
-    struct added_table {
-        const struct figure_table *table;
-        const void *figures;
-    } added_tables[ADDED_TABLES_MAX];
-    size_t added_table_count;
+    void (*write_more_metrics)(struct buffer *out, void *arg);
+    void *more_metrics_arg;
 
     uint64_t tick_times[WINDOW_SECONDS_MAX]; /* since the epoch; indexed as a series' seconds */
     struct window scratch, total;
@@ -57,4 +54,3 @@ report_fn report_metrics, report_stats, report_history, report_stalls, report_tr
 
 /* The standard process_ series, and the build's. */
 void report_process(const struct observer *observer, struct buffer *out);
-void report_family(struct buffer *out, const char *name, const char *type, const char *help);

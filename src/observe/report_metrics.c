@@ -13,16 +13,11 @@ struct writer {
     struct buffer labels; /* of the next sample; each ends in a comma */
 };
 
-void report_family(struct buffer *out, const char *name, const char *type, const char *help)
-{
-    buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
-}
-
 static void begin_family(struct writer *writer, const char *name, const char *type,
                          const char *help)
 {
     writer->name = name;
-    report_family(writer->out, name, type, help);
+    format_family(writer->out, name, type, help);
 }
 
 static void label_worker(struct writer *writer, size_t worker)
@@ -297,15 +292,6 @@ static void write_loop_tables(struct writer *writer, const struct observer *obse
     }
 }
 
-static void write_added_table(struct writer *writer, const struct added_table *added)
-{
-    for (size_t i = 0; i < added->table->row_count; i++) {
-        begin_row(writer, &added->table->rows[i]);
-        writer->labels.length = 0;
-        write_row(writer, &added->table->rows[i], added->figures);
-    }
-}
-
 void report_metrics(struct observer *observer, const struct query *query, struct buffer *out)
 {
     (void)query;
@@ -319,8 +305,8 @@ void report_metrics(struct observer *observer, const struct query *query, struct
         }
     }
     write_loop_tables(&writer, observer);
-    for (size_t i = 0; i < observer->added_table_count; i++)
-        write_added_table(&writer, &observer->added_tables[i]);
+    if (observer->write_more_metrics)
+        observer->write_more_metrics(out, observer->more_metrics_arg);
     report_process(observer, out);
     out->failed |= writer.labels.failed;
     buffer_free(&writer.labels);

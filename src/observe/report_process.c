@@ -13,7 +13,7 @@ enum { STAT_NAME = 2, STAT_THREADS = 20, STAT_VIRTUAL_BYTES = 23, STAT_RESIDENT_
 static void write_series(struct buffer *out, const char *name, const char *type, const char *help,
                          uint64_t value, uint64_t unit)
 {
-    report_family(out, name, type, help);
+    format_family(out, name, type, help);
     format_text(out, name);
     format_decimal(out, " ", value, unit);
     format_text(out, "\n");
@@ -55,7 +55,7 @@ static uint64_t count_descriptors(void)
 
 void report_process(const struct observer *observer, struct buffer *out)
 {
-    report_family(out, "phased_build_info", "gauge", "Always 1, labelled with the versions.");
+    format_family(out, "phased_build_info", "gauge", "Always 1, labelled with the versions.");
     format_string(out, "phased_build_info{version=", PACKAGE_VERSION);
     format_string(out, ",libevent=", event_get_version());
     format_text(out, "} 1\n");

@@ -114,6 +114,25 @@ def test_a_renewed_certificate_keeps_tickets_and_a_bad_key_keeps_the_old(phased,
     assert served() == renewed
 
 
+def test_each_certificate_file_in_force_has_its_expiry(phased, folder):
+    first, second = make_certificate(folder), make_certificate(folder, "b.example")
+
+    def config(*pairs):
+        files = "".join(f"tls-cert = {pair.cert}\ntls-key = {pair.key}\n" for pair in pairs)
+        return f"listen-tls = {HOST}:0\n{files}"
+
+    def files():
+        samples = daemon.metrics().select("phased_tls_certificate_expiry_timestamp_seconds")
+        assert all(1 < (expiry - time.time()) / 86400 <= 2 for _, expiry in samples)
+        return [labels["file"] for labels, _ in samples]
+
+    daemon = phased(config=config(first, second, first))
+    assert files() == [str(first.cert), str(second.cert)]
+    write_file(phased.config, config(second))
+    assert daemon.phasectl("reload").returncode == 0
+    assert files() == [str(second.cert)]
+
+
 def test_a_reload_cannot_leave_https_without_a_certificate(phased, certificate):
     files = f"tls-cert = {certificate.cert}\ntls-key = {certificate.key}"
     daemon = phased(config=f"listen-tls = {HOST}:0\n{files}")
