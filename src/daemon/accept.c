@@ -10,11 +10,12 @@
 #include <unistd.h>
 
 enum {
-    ACCEPTING_WORKERS = 2,
     CANDIDATES_MAX = 8, /* each costs a cache miss */
     SLACK_SHARE = 16,   /* a hand-over costs a wake-up, so this small a lead is left alone */
 };
 #define STUCK_AFTER (25 * NS_PER_MS)
+/* Set in `incoming` by a worker that takes no more. It also makes that worker look the busiest. */
+#define CLOSING (UINT64_C(1) << 62)
 
 struct acceptor {
     struct listener listener;
@@ -57,7 +58,8 @@ static void take_over(struct task *task)
 {
     struct handover *handover = container_of(task, struct handover, task);
     http_server_adopt(handover->to->server, handover->fd, &handover->peer, handover->flags);
-    atomic_fetch_sub_explicit(&handover->to->incoming, 1, memory_order_relaxed);
+    if (atomic_fetch_sub(&handover->to->incoming, 1) == CLOSING + 1)
+        worker_close(handover->to);
     free(handover);
 }
 
@@ -67,18 +69,27 @@ static void keep(struct listener *listener, int fd, const struct peer *peer)
     http_server_adopt(acceptor->worker->server, fd, peer, acceptor->flags);
 }
 
+static bool announce_handover(struct worker *to)
+{
+    uint64_t incoming = atomic_load(&to->incoming);
+    while (incoming < CLOSING)
+        if (atomic_compare_exchange_weak(&to->incoming, &incoming, incoming + 1))
+            return true;
+    return false;
+}
+
 static void spread(struct listener *listener, int fd, const struct peer *peer)
 {
     struct acceptor *acceptor = container_of(listener, struct acceptor, listener);
     struct worker *to = choose_worker(acceptor->worker);
     struct handover *handover = to == acceptor->worker ? NULL : malloc(sizeof *handover);
-    if (!handover) {
+    if (!handover || !announce_handover(to)) {
+        free(handover);
         keep(listener, fd, peer);
         return;
     }
     *handover = (struct handover){.to = to, .peer = *peer, .fd = fd, .flags = acceptor->flags};
     task_init(&handover->task, "take connection", take_over);
-    atomic_fetch_add_explicit(&to->incoming, 1, memory_order_relaxed);
     task_post(to->loop, &handover->task);
 }
 
@@ -114,12 +125,13 @@ int accept_start(struct worker *worker)
     return 0;
 }
 
-int accept_stop(struct worker *worker)
+void accept_stop(struct worker *worker)
 {
     for (size_t i = 0; i < worker->acceptor_count; i++)
         listener_stop(&worker->acceptors[i].listener);
     free(worker->acceptors);
     worker->acceptors = NULL;
     worker->acceptor_count = 0;
-    return 0;
+    if (atomic_fetch_or(&worker->incoming, CLOSING) == 0)
+        worker_close(worker);
 }

@@ -221,10 +221,8 @@ static void release(struct daemon *daemon)
 {
     reloader_close(daemon);
     scenario_shutdown(daemon->scenarios);
-    if (daemon->workers) {
-        workers_stop_accepting(daemon->workers);
+    if (daemon->workers)
         workers_finish(daemon->workers, 0);
-    }
     ph_admin_stop(daemon->admin);
     scenario_service_free(daemon->scenarios);
     workers_free(daemon->workers);

@@ -9,6 +9,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 
+enum { ACCEPTING_WORKERS = 2 };
+
 struct worker;
 typedef int worker_step_fn(struct worker *worker);
 
@@ -24,7 +26,7 @@ struct worker {
     /* Workers that accept read these. */
     const struct meter *meter;
     const struct http_figures *figures;
-    _Atomic uint64_t incoming; /* connections handed to it that it has yet to take */
+    _Atomic uint64_t incoming; /* connections handed to it and not yet taken; see also CLOSING */
 
     /* The rest belongs to its own thread. */
     ph_http_server *server;
@@ -49,8 +51,13 @@ struct workers {
     worker_step_fn *step;
     const struct generation *generation;
     sem_t stepped, finished;
+    bool draining;
 };
 
-/* On the worker's thread. Both return 0 or -errno. */
+/* On the worker's thread. */
+
+/* Returns 0 or -errno. */
 int accept_start(struct worker *worker);
-int accept_stop(struct worker *worker);
+/* Waits for no other worker. Calls worker_close once no connection is on its way here. */
+void accept_stop(struct worker *worker);
+void worker_close(struct worker *worker);

@@ -127,11 +127,6 @@ int workers_start_accepting(struct workers *workers)
     return step_all(workers, "start accepting", accept_start);
 }
 
-void workers_stop_accepting(struct workers *workers)
-{
-    step_all(workers, "stop accepting", accept_stop);
-}
-
 static void server_closed(void *arg)
 {
     struct worker *worker = arg;
@@ -141,10 +136,39 @@ static void server_closed(void *arg)
     ph_loop_unref(worker->loop);
 }
 
-static int drain(struct worker *worker)
+void worker_close(struct worker *worker)
 {
     ph_http_close(worker->server, server_closed);
-    return 0;
+}
+
+static void drain(struct task *task)
+{
+    struct worker *worker = container_of(task, struct worker, step_task);
+    accept_stop(worker);
+    if (worker->number < ACCEPTING_WORKERS)
+        sem_post(&worker->team->stepped);
+}
+
+static void begin_drain(struct workers *team)
+{
+    for (unsigned i = 0; !team->draining && i < team->started; i++) {
+        task_init(&team->all[i].step_task, "drain", drain);
+        task_post(team->all[i].loop, &team->all[i].step_task);
+    }
+    team->draining = true;
+}
+
+bool workers_drain(struct workers *workers, uint64_t deadline)
+{
+    begin_drain(workers);
+    struct timespec until = ns_timespec(deadline);
+    for (unsigned left = MIN(workers->started, ACCEPTING_WORKERS); left > 0;) {
+        if (sem_clockwait(&workers->stepped, CLOCK_MONOTONIC, &until) == 0)
+            left--;
+        else if (errno == ETIMEDOUT)
+            return false;
+    }
+    return true;
 }
 
 static void abort_connections(struct task *task)
@@ -179,7 +203,7 @@ static void join_one(struct workers *team)
 
 void workers_finish(struct workers *workers, uint64_t deadline)
 {
-    step_all(workers, "drain", drain);
+    begin_drain(workers);
     struct timespec until = ns_timespec(deadline);
     bool aborted = false;
     for (unsigned left = workers->started; left > 0;) {

@@ -454,6 +454,11 @@ class Daemon(Process):
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(re.findall(r"VmRSS:\s*(\d+)", status)[0])
 
+    def worker_task(self, number: int = 0) -> Path:
+        """The folder in /proc of a worker's thread."""
+        tasks = Path(f"/proc/{self.pid}/task").iterdir()
+        return next(task for task in tasks if (task / "comm").read_text() == f"phased w{number}\n")
+
     def open_files(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 

@@ -8,7 +8,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -49,19 +48,14 @@ def longest_stall(daemon, least_ms):
     return max(found, key=lambda stall: stall["ms"])
 
 
-def worker_task(daemon):
-    tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
-    return next(task for task in tasks if (task / "comm").read_text() == "phased w0\n")
-
-
 def wait_until_asleep(daemon):
-    task = worker_task(daemon)
+    task = daemon.worker_task()
     wait_until(lambda: "State:\tS" in (task / "status").read_text(), "the worker to sleep")
 
 
 @contextmanager
 def stopped(daemon):
-    status = worker_task(daemon) / "status"
+    status = daemon.worker_task() / "status"
     daemon.signal(signal.SIGSTOP)
     try:
         wait_until(lambda: "State:\tT" in status.read_text(), "the worker to stop")
@@ -101,7 +95,7 @@ class Scrape(Metrics):
 
 def test_idle_reads_zero_and_a_block_reads_its_length(daemon):
     def switches():
-        status = (worker_task(daemon) / "status").read_text()
+        status = (daemon.worker_task() / "status").read_text()
         return re.findall(r"ctxt_switches:\s*(\d+)", status)
 
     def is_quiet():
@@ -236,7 +230,7 @@ def test_a_frozen_wait_is_a_stall_only_if_a_request_was_waiting(daemon):
 
 def test_a_cpu_hog_is_not_blamed_on_the_callback(daemon):
     cpu = {min(os.sched_getaffinity(0))}
-    worker = int(worker_task(daemon).name)
+    worker = int(daemon.worker_task().name)
     os.sched_setaffinity(worker, cpu)
     os.setpriority(os.PRIO_PROCESS, worker, min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5))
     hog = "import time\nprint(flush=True)\nend = time.time() + 20\nwhile time.time() < end: pass"

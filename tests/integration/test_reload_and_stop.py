@@ -1,11 +1,13 @@
 """Changing and ending a daemon that has clients."""
 
+import ctypes
 import os
 import signal
 import socket
 import ssl
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -38,6 +40,21 @@ def start_download(daemon, root):
 def refuses(port):
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) != 0
+
+
+@contextmanager
+def frozen(task):
+    """Holds one thread of the daemon still, as a debugger does."""
+    seize, interrupt, detach, any_thread = 0x4206, 0x4207, 17, 0x40000000
+    ptrace, thread = ctypes.CDLL(None).ptrace, int(task.name)
+    if ptrace(seize, thread, None, None) != 0:
+        pytest.skip("ptrace is not allowed")
+    assert ptrace(interrupt, thread, None, None) == 0
+    os.waitpid(thread, any_thread)
+    try:
+        yield
+    finally:
+        ptrace(detach, thread, None, None)
 
 
 def hang_a_reload(phased, daemon):
@@ -214,6 +231,26 @@ def test_a_stop_closes_idle_connections_and_lets_downloads_finish(phased, root):
         assert time.monotonic() - began >= 0.2
         assert refuses(daemon.port)
         assert len(download.read_to_end()) == BIG
+    assert daemon.wait() == 0
+    assert daemon.log.endswith("stopped\n")
+
+
+@pytest.mark.parametrize("stuck", [0, 2])
+def test_a_stuck_worker_does_not_hold_up_the_drain_of_the_others(phased, stuck):
+    daemon = phased("--workers", 3, "--stop-timeout", "1h")
+
+    def open_on(*workers):
+        metrics = daemon.metrics()
+        return sum(metrics.sum("phased_http_connections", worker=each) for each in workers)
+
+    others = {0, 1, 2} - {stuck}
+    with ExitStack() as stack:
+        wait_until(lambda: stack.enter_context(daemon.connect()).get("/") and open_on(*others))
+        with frozen(daemon.worker_task(stuck)):
+            daemon.signal(signal.SIGTERM)
+            wait_until(lambda: open_on(*others) == 0, "the other workers to drain")
+            if stuck == 2:  # the first two accept, and the socket stays open while one of them may
+                wait_until(lambda: refuses(daemon.port))
     assert daemon.wait() == 0
     assert daemon.log.endswith("stopped\n")
 
