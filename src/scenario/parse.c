@@ -322,6 +322,17 @@ static int parse_lines(struct parser *parser, struct span rest)
     return 0;
 }
 
+/* Only LF ends a line, so a file with CR line ends reads as one long, puzzling statement. */
+static void blame_lone_cr(struct span source, struct scenario_error *error)
+{
+    struct span line = {0};
+    for (uint32_t number = 0; number < error->line; number++)
+        line = span_cut(&source, '\n');
+    line = strip_comment_and_end(line);
+    if (line.length && memchr(line.data, '\r', line.length))
+        scenario_fault(error, error->line, "a lone CR does not end a line: save with LF or CRLF");
+}
+
 int program_parse(struct span source, struct program *program, struct scenario_error *error)
 {
     *program = (struct program){0};
@@ -338,6 +349,8 @@ int program_parse(struct span source, struct program *program, struct scenario_e
     program->mention_count = mention_count(&parser);
     if (!err)
         err = program_link(program, error);
+    if (err == -EINVAL)
+        blame_lone_cr(source, error);
     if (err == -ENOMEM)
         scenario_fault(error, 0, "out of memory");
     if (err)

@@ -64,6 +64,14 @@ def test_files_that_cannot_be_scenarios(tmp_path):
         assert (result.returncode, result.stderr) == (2, f"{path}: {cause}\n")
 
 
+@pytest.mark.parametrize("text", ["setImmediate\r  log a\r", "busy 1\rlog a", "clear t\rlog"])
+def test_an_error_from_cr_line_ends_says_so(tmp_path, text):
+    path = write_file(tmp_path / "old.scn", text)
+    result = phasectl("run", path)
+    assert result.returncode == 2
+    assert result.stderr.startswith(f"{path}:1: a lone CR does not end a line")
+
+
 def test_the_deepest_nesting_and_many_names_run_from_a_pipe():
     names = "".join(f"p{i + 1} = then p{i}\n" for i in range(20000))
     text = f"{nested(100)}p0 = async\n{names}then p20000\n log end\n"
