@@ -9,6 +9,8 @@ enum {
     BASELINE_AGE_DIVISOR = 8,
     /* A request behind a new connection or a handshake is read some turns after the sleep. */
     SUSPECT_TURNS = 8,
+    /* Of the time that it could run, a thread that shares its CPU with two others gets a third. */
+    FAIR_SHARE_PERCENT = 30,
 };
 
 static uint64_t smaller(uint64_t a, uint64_t b)
@@ -77,13 +79,18 @@ void stall_run_end(struct meter *meter)
 }
 
 enum stall_cause stall_apportion(uint64_t duration, uint64_t cpu, uint64_t run_delay,
-                                 uint64_t cause_ns[CAUSE_COUNT])
+                                 uint64_t threshold, uint64_t cause_ns[CAUSE_COUNT])
 {
     cause_ns[CAUSE_CPU] = smaller(cpu, duration);
     uint64_t off_cpu = duration - cause_ns[CAUSE_CPU];
     cause_ns[CAUSE_DESCHEDULED] = smaller(run_delay, off_cpu);
     cause_ns[CAUSE_BLOCKED] = off_cpu - cause_ns[CAUSE_DESCHEDULED];
-    if (cause_ns[CAUSE_CPU] > off_cpu)
+    /* Work that would be a stall on a free CPU is the cause, unless the thread was starved. */
+    uint64_t runnable = duration - cause_ns[CAUSE_BLOCKED];
+    bool stalls_alone =
+        cause_ns[CAUSE_CPU] >= threshold && cause_ns[CAUSE_CPU] > cause_ns[CAUSE_BLOCKED];
+    if (cause_ns[CAUSE_CPU] > off_cpu ||
+        (stalls_alone && cause_ns[CAUSE_CPU] * 100 >= runnable * FAIR_SHARE_PERCENT))
         return CAUSE_CPU;
     return cause_ns[CAUSE_DESCHEDULED] > cause_ns[CAUSE_BLOCKED] ? CAUSE_DESCHEDULED
                                                                  : CAUSE_BLOCKED;
@@ -167,7 +174,8 @@ static void judge_suspect(struct meter *meter)
                           .phase = PH_PHASE_POLL,
                           .callback = STALL_IN_WAIT,
                           .callback_ns = duration};
-    stall.cause = stall_apportion(duration, 0, suspect->run_delay, stall.cause_ns);
+    stall.cause = stall_apportion(duration, 0, suspect->run_delay,
+                                  counter_get(&meter->stalls.threshold), stall.cause_ns);
     count_lag(meter, duration);
     report(&meter->stalls, &stall, suspect->requests);
     suspect->end = 0;
@@ -206,7 +214,8 @@ static void report_turn(struct meter *meter, uint64_t tail)
         stall.request = turn->slowest.request;
     }
     struct thread_times grown = renew_baseline(meter);
-    stall.cause = stall_apportion(stall.duration, grown.cpu, grown.run_delay, stall.cause_ns);
+    stall.cause = stall_apportion(stall.duration, grown.cpu, grown.run_delay,
+                                  counter_get(&meter->stalls.threshold), stall.cause_ns);
     report(&meter->stalls, &stall, turn->requests);
 }
 

@@ -145,7 +145,8 @@ def test_a_stall_reaches_every_reader(daemon):
     stall = longest_stall(daemon, 300)
     assert (stall["phase"], stall["callback"]) == ("timers", "scenario setTimeout")
     assert stall["cpu_ms"] + stall["descheduled_ms"] > 0.8 * stall["ms"]
-    assert (stall["cause"] == "cpu") == (stall["cpu_ms"] > stall["ms"] / 2)
+    share = stall["cpu_ms"] / (stall["cpu_ms"] + stall["descheduled_ms"])
+    assert (stall["cause"] == "cpu") == (share >= 0.3)
     for _ in range(2):
         metrics = daemon.metrics()
         assert metrics.sum("phased_stalls_total", cause=stall["cause"]) >= 1
@@ -235,7 +236,7 @@ def test_a_cpu_hog_is_not_blamed_on_the_callback(daemon):
     os.setpriority(os.PRIO_PROCESS, worker, min(19, os.getpriority(os.PRIO_PROCESS, 0) + 5))
     hog = "import time\nprint(flush=True)\nend = time.time() + 20\nwhile time.time() < end: pass"
     with ExitStack() as stack:
-        for _ in range(2):
+        for _ in range(4):
             process = subprocess.Popen([sys.executable, "-c", hog], stdout=subprocess.PIPE)
             stack.enter_context(process)
             stack.callback(process.kill)

@@ -70,16 +70,20 @@ static void every_duration_is_within_a_32nd_of_its_bucket(void **state)
     assert_int_equal(histogram_bucket(UINT64_MAX), HISTOGRAM_BUCKETS - 1);
 }
 
-static void a_stall_is_cpu_only_if_it_mostly_ran(void **state)
+static void a_stall_is_cpu_only_if_its_own_work_made_it(void **state)
 {
     (void)state;
     uint64_t ns[CAUSE_COUNT];
-    assert_int_equal(stall_apportion(300, 305, 4, ns), CAUSE_CPU);
+    assert_int_equal(stall_apportion(300, 305, 4, 50, ns), CAUSE_CPU);
     assert_int_equal(ns[CAUSE_CPU], 300);
-    assert_int_equal(stall_apportion(300, 150, 150, ns), CAUSE_DESCHEDULED);
-    assert_int_equal(stall_apportion(300, 120, 80, ns), CAUSE_BLOCKED);
-    assert_int_equal(ns[CAUSE_BLOCKED], 100);
-    assert_int_equal(stall_apportion(300, 0, 900, ns), CAUSE_DESCHEDULED);
+    assert_int_equal(stall_apportion(300, 148, 152, 50, ns), CAUSE_CPU); /* a shared CPU */
+    assert_int_equal(stall_apportion(300, 98, 202, 50, ns), CAUSE_CPU);
+    assert_int_equal(stall_apportion(300, 75, 225, 50, ns), CAUSE_DESCHEDULED);
+    assert_int_equal(stall_apportion(90, 44, 46, 50, ns), CAUSE_DESCHEDULED); /* no stall alone */
+    assert_int_equal(stall_apportion(300, 100, 80, 50, ns), CAUSE_BLOCKED);
+    assert_int_equal(ns[CAUSE_BLOCKED], 120);
+    assert_int_equal(stall_apportion(1300, 300, 0, 50, ns), CAUSE_BLOCKED);
+    assert_int_equal(stall_apportion(300, 0, 900, 50, ns), CAUSE_DESCHEDULED);
     assert_int_equal(ns[CAUSE_DESCHEDULED], 300);
 }
 
@@ -137,9 +141,9 @@ static void a_first_spin_in_each_phase_is_charged_and_named(void **state)
         assert_true(counter_get(&meter->passes[phase].sum) >= 300 * MS);
         /* On a crowded machine the spin does not get its CPU, and the meter must say that. */
         assert_in_range(stall.cause_ns[CAUSE_CPU], spun_cpu - spun_cpu / 100, spun_cpu + 30 * MS);
-        if (spun_cpu > stall.duration * 6 / 10)
+        if (spun_cpu > stall.duration * 45 / 100)
             assert_int_equal(stall.cause, CAUSE_CPU);
-        if (spun_cpu < stall.duration * 4 / 10)
+        if (spun_cpu < stall.duration / 5)
             assert_int_not_equal(stall.cause, CAUSE_CPU);
         free_meter(state);
     }
@@ -363,7 +367,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_duration_is_within_a_32nd_of_its_bucket),
-        cmocka_unit_test(a_stall_is_cpu_only_if_it_mostly_ran),
+        cmocka_unit_test(a_stall_is_cpu_only_if_its_own_work_made_it),
         cmocka_unit_test(a_first_spin_in_each_phase_is_charged_and_named),
         WITH_METER(a_sleeping_callback_is_blocked),
         WITH_METER(many_short_callbacks_outweigh_a_longer_one),
