@@ -4,6 +4,7 @@
 #include "daemon/notify.h"
 #include "daemon/reload_signal.h"
 #include "daemon/user.h"
+#include "observe/guard.h"
 #include "scenario/live.h"
 
 #include <errno.h>
@@ -20,6 +21,15 @@ static int needs_token(struct error *error)
 {
     return error_set(error, -EINVAL,
                      "admin: other hosts can reach this address, so it needs admin-token-file");
+}
+
+int daemon_check_admin(const struct config *config, struct error *error)
+{
+    for (size_t i = 0; !config->admin_token_file && i < config->endpoint_count; i++)
+        if (config->endpoints[i].kind == ENDPOINT_ADMIN &&
+            !guard_is_local(&config->endpoints[i].address))
+            return needs_token(error);
+    return 0;
 }
 
 static struct scenario_settings scenario_settings_of(const struct config *config)

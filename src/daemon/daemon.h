@@ -57,6 +57,8 @@ struct daemon {
 
 /* Serves until told to stop. Returns the exit status. */
 int daemon_run(const struct command_line *command_line);
+/* For --check: fails as a start would if other hosts could use the admin listener freely. */
+int daemon_check_admin(const struct config *config, struct error *error);
 /* Puts a generation in force, or returns -errno and leaves the current one. */
 int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error);
 

@@ -11,6 +11,7 @@ static int check(const struct command_line *line)
     struct generation generation;
     struct error error;
     bool bad = generation_load(&generation, line->config_path, &line->flags, NULL, &error) ||
+               daemon_check_admin(generation.config, &error) ||
                user_become(generation.config->user, &error) ||
                generation_check_roots(&generation, &error);
     if (bad) {

@@ -92,6 +92,7 @@ def test_check_binds_nothing(phased, root, certificate):
     result = run(PHASED, "--check", "--root", root, "--listen-tls", busy, *certificate.flags)
     assert (result.returncode, result.stderr) == (0, "")
     assert "missing" in refusal("--check", "--root", root / "missing")
+    assert "needs admin-token-file" in refusal("--check", "--admin", "0.0.0.0:0")
 
 
 def test_the_shipped_config_is_valid_with_its_examples(folder):
