@@ -1,6 +1,6 @@
 /* The loop through its public API. Node's finer ordering is covered by tests/ordering. */
-#include "base/buffer.h"
 #include "loop/task.h"
+#include "loop_fixture.h"
 
 #include <errno.h>
 #include <phased/file.h>
@@ -12,23 +12,6 @@
 #include <unistd.h>
 
 #include <cmocka.h>
-
-static ph_loop *loop;
-static struct buffer seen;
-
-static int make_loop(void **state)
-{
-    (void)state;
-    return ph_loop_new(1, &loop);
-}
-
-static int free_loop(void **state)
-{
-    (void)state;
-    ph_loop_free(loop);
-    buffer_free(&seen);
-    return 0;
-}
 
 static void note_phase(void *arg)
 {

@@ -1,29 +1,12 @@
 /* What only the C API shows: values, errors and references. tests/ordering has the hop counts. */
-#include "base/buffer.h"
 #include "loop/promise.h"
+#include "loop_fixture.h"
 
 #include <errno.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
 #include <cmocka.h>
-
-static ph_loop *loop;
-static struct buffer seen;
-
-static int make_loop(void **state)
-{
-    (void)state;
-    return ph_loop_new(1, &loop);
-}
-
-static int free_loop(void **state)
-{
-    (void)state;
-    ph_loop_free(loop);
-    buffer_free(&seen);
-    return 0;
-}
 
 static void note_value(ph_promise *next, void *value, void *arg)
 {

@@ -1,5 +1,5 @@
 /* What scenarios cannot reach: errors, half-closing, pausing and back-pressure. */
-#include "base/buffer.h"
+#include "loop_fixture.h"
 
 #include <errno.h>
 #include <phased/tcp.h>
@@ -9,26 +9,10 @@
 
 #include <cmocka.h>
 
-static ph_loop *loop;
 static ph_tcp_server *server;
 static char address[32];
-static struct buffer seen;
 static ph_tcp *paused;
 static size_t written, received;
-
-static int make_loop(void **state)
-{
-    (void)state;
-    return ph_loop_new(1, &loop);
-}
-
-static int free_loop(void **state)
-{
-    (void)state;
-    ph_loop_free(loop);
-    buffer_free(&seen);
-    return 0;
-}
 
 static void listen_with(const ph_tcp_events *events)
 {
