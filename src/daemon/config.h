@@ -11,8 +11,6 @@
 enum { CONFIG_SIZE_MAX = 4 << 20, CONFIG_LINE_MAX = 16 << 10 };
 enum { ENDPOINTS_MAX = 64, CERTIFICATES_MAX = 1024 };
 
-#define UTF8_BOM SPAN("\xef\xbb\xbf")
-
 enum endpoint_kind { ENDPOINT_HTTP, ENDPOINT_HTTPS, ENDPOINT_ADMIN };
 
 struct endpoint {

@@ -1,6 +1,7 @@
 #include "daemon/config_file.h"
 
 #include "base/buffer.h"
+#include "base/encoding.h"
 #include "daemon/config.h"
 
 #include <errno.h>
@@ -158,8 +159,7 @@ static char *read_line(char *out, int size, void *arg)
 int config_file_parse(struct span text, const char *path, struct list *assignments,
                       struct error *error)
 {
-    if (span_starts_with(text, UTF8_BOM))
-        text = span_skip(text, UTF8_BOM.length);
+    text = utf8_skip_bom(text);
     const char *slash = strrchr(path, '/');
     struct reading reading = {.rest = text,
                               .folder = span_between(path, slash ? slash + 1 : path),

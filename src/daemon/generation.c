@@ -1,5 +1,6 @@
 #include "daemon/generation.h"
 
+#include "base/encoding.h"
 #include "daemon/user.h"
 #include "observe/guard.h"
 

@@ -1,6 +1,7 @@
 #include "http/access_line.h"
 
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "http/syntax.h"
 
 /* Everything but the client's text, and the most that one byte of that text can become. */
@@ -48,26 +49,6 @@ static char *put_combined_text(char *out, struct span text)
     return out;
 }
 
-/* Returns the length of the character that starts `text`, or 0 if it is not valid UTF-8. */
-static size_t decode_utf8(struct span text, uint32_t *code)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    *code = (uint8_t)text.data[0];
-    if (*code < 0x80)
-        return 1;
-    size_t length = 2 + (size_t)(*code >= 0xe0) + (size_t)(*code >= 0xf0);
-    if (*code < 0xc0 || *code >= 0xf8 || length > text.length)
-        return 0;
-    *code &= 0x7fU >> length;
-    for (size_t i = 1; i < length; i++) {
-        if (((uint8_t)text.data[i] & 0xc0) != 0x80)
-            return 0;
-        *code = *code << 6 | ((uint8_t)text.data[i] & 0x3f);
-    }
-    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code >= least[length] && *code <= 0x10ffff && !surrogate ? length : 0;
-}
-
 /* Terminals act on these, and some readers take them for the end of a line. */
 static bool is_control(uint32_t code)
 {
@@ -77,7 +58,7 @@ static bool is_control(uint32_t code)
 static char *put_json_character(char *out, struct span *text)
 {
     uint32_t code;
-    size_t length = decode_utf8(*text, &code);
+    size_t length = utf8_decode(*text, &code);
     if (length == 0) {
         out = put_span(out, SPAN("\\uFFFD"));
         length = 1;

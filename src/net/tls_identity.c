@@ -1,5 +1,6 @@
 #include "net/tls_identity.h"
 
+#include "base/encoding.h"
 #include "base/span.h"
 
 #include <errno.h>
@@ -52,16 +53,12 @@ static int read_text(struct reader *reader, int fd)
 /* Undoes what editors and pasting do to PEM: marks of byte order, CR, indents and blank lines. */
 static void tidy_text(struct reader *reader)
 {
-    static const struct span byte_order_mark = SPAN_INIT("\xef\xbb\xbf");
     for (size_t i = 0; i < reader->length; i++)
         if (reader->text[i] == '\r')
             reader->text[i] = '\n';
     char *out = reader->text;
     for (struct span rest = {reader->text, reader->length}; rest.length > 0;) {
-        struct span line = span_cut(&rest, '\n');
-        if (span_starts_with(line, byte_order_mark))
-            line = span_skip(line, byte_order_mark.length);
-        line = span_trim(line);
+        struct span line = span_trim(utf8_skip_bom(span_cut(&rest, '\n')));
         if (line.length == 0)
             continue;
         memmove(out, line.data, line.length);

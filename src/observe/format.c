@@ -1,5 +1,7 @@
 #include "observe/format.h"
 
+#include "base/encoding.h"
+
 void format_count(struct buffer *out, const char *prefix, uint64_t count)
 {
     format_decimal(out, prefix, count, 1);
@@ -45,21 +47,9 @@ void format_family(struct buffer *out, const char *name, const char *type, const
 /* The length of the first character, or 0 if it is a control or is not well-formed UTF-8. */
 static size_t printable_length(struct span text)
 {
-    static const uint32_t least[] = {[2] = 0xa0, [3] = 0x800, [4] = 0x10000};
-    unsigned char lead = (unsigned char)text.data[0];
-    if (lead < 0xc0)
-        return lead >= ' ' && lead < 0x7f;
-    size_t length = lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
-    if (lead >= 0xf8 || length > text.length)
-        return 0;
-    uint32_t code = lead & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text.data[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text.data[i] & 0x3f);
-    }
-    bool surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
+    uint32_t code;
+    size_t length = utf8_decode(text, &code);
+    return code >= 0xa0 || (code >= ' ' && code < 0x7f) ? length : 0;
 }
 
 /* Writes at most four bytes. */

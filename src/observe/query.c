@@ -1,5 +1,6 @@
 #include "observe/query.h"
 
+#include "base/encoding.h"
 #include "base/period.h"
 #include "base/units.h"
 #include "observe/window.h"
@@ -18,19 +19,11 @@ static const char *const keys[KEY_COUNT] = {"window", "since", "until", "worker"
 static bool decode(struct span text, char value[VALUE_MAX])
 {
     size_t length = 0;
-    for (size_t i = 0; i < text.length; i++) {
-        char c = text.data[i];
-        if (c == '%') {
-            int high = i + 2 < text.length ? hex_digit(text.data[i + 1]) : -1;
-            int low = high >= 0 ? hex_digit(text.data[i + 2]) : -1;
-            if (low < 0)
-                return false;
-            c = (char)(high << 4 | low);
-            i += 2;
-        }
-        if (c == '\0' || length == VALUE_MAX - 1)
+    while (text.length) {
+        int byte = percent_decode(&text);
+        if (byte <= 0 || length == VALUE_MAX - 1)
             return false;
-        value[length++] = c;
+        value[length++] = (char)byte;
     }
     value[length] = '\0';
     return true;

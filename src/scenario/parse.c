@@ -1,4 +1,5 @@
 /* The first pass: lines, blocks and arguments. */
+#include "base/encoding.h"
 #include "scenario/program.h"
 
 #include <errno.h>
@@ -311,8 +312,7 @@ static int parse_lines(struct parser *parser, struct span rest)
     int err = append(&parser->statements, &file, sizeof file);
     if (!err)
         err = append(&parser->mentions, &none, sizeof none);
-    if (span_starts_with(rest, SPAN("\xEF\xBB\xBF")))
-        rest = span_skip(rest, 3);
+    rest = utf8_skip_bom(rest);
     for (parser->line = 1; !err && rest.data; parser->line++)
         err = parse_line(parser, span_cut(&rest, '\n'));
     if (err)
