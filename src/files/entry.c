@@ -47,6 +47,14 @@ static void free_entry(struct ref *ref)
     free(entry);
 }
 
+static void free_counted_content(struct ref *ref)
+{
+    struct content *content = container_of(ref, struct content, ref);
+    content->files->content_bytes -= content->size;
+    ref_drop(&content->files->ref);
+    free(content);
+}
+
 static bool take_file(struct files *files, struct finding *finding, struct variant *variant)
 {
     struct found_file *file = &finding->lookup.files[variant->coding];
@@ -55,6 +63,10 @@ static bool take_file(struct files *files, struct finding *finding, struct varia
     variant->tag = file->tag;
     variant->content.length = (size_t)file->stamp.size;
     if (file->content) {
+        *file->content =
+            (struct content){{1, free_counted_content}, files, variant->content.length};
+        ref_hold(&files->ref);
+        files->content_bytes += variant->content.length;
         variant->content.data = file->content->bytes;
         variant->content.owner = &file->content->ref;
         file->content = NULL;

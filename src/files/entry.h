@@ -60,9 +60,10 @@ int entry_make(struct files *files, struct finding *finding, struct entry **entr
 /* Checks an expired entry against the disk, without waiting for it. False if it needs a lookup. */
 bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now);
 
+/* Or treated as such, for want of memory. */
 static inline bool variant_is_large(const struct variant *variant)
 {
-    return variant->content.length > SMALL_FILE_MAX;
+    return variant->content.length > SMALL_FILE_MAX || !variant->content.data;
 }
 
 static inline const struct variant *entry_variant(const struct entry *entry, enum coding coding)

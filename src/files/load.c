@@ -7,6 +7,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+enum { EVICTED_BYTES_MAX = 32 * 1024 * 1024 };
+
 static int keep(struct files *files, struct finding *finding, bool admitted, struct entry **entry)
 {
     int err = entry_make(files, finding, entry);
@@ -228,6 +230,10 @@ static int look_up(struct files *files, const struct site *site, struct span pat
     }
     struct finding finding;
     finding_init(&finding, site, path, expired, now);
+    /* Slow readers keep what the cache has evicted. While they keep too much, files are streamed.
+     */
+    finding.lookup.saves_memory =
+        files->content_bytes > files->limits.cache_size + EVICTED_BYTES_MAX;
     if (folder && folder_open(files, folder, now)) {
         folder_note_lookup(files, folder);
         if (folder->node.name.length == path_folder(path).length)

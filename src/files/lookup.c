@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { READ_ATTEMPTS = 3, TICK_WAIT_MS = 20 };
+enum { READ_ATTEMPTS = 3, TICK_WAIT_MS = 20, ALWAYS_IN_MEMORY = 4096 };
 
 struct search {
     struct lookup *lookup;
@@ -161,6 +161,10 @@ static int examine(const struct search *search, enum coding coding)
     file->unchanged = stamp_holds(&lookup->known[coding], &file->stamp);
     if (!file->unchanged)
         err = read_steadily(file, search->flags & DISK_CACHED);
+    if (lookup->saves_memory && file->stamp.size > ALWAYS_IN_MEMORY) {
+        free(file->content);
+        file->content = NULL;
+    }
     if (file->unchanged || file->content) {
         disk_close(file->fd);
         file->fd = -1;

@@ -10,6 +10,8 @@ enum { SMALL_FILE_MAX = 256 * 1024 };
 
 struct content {
     struct ref ref;
+    struct files *files; /* once an entry has it, which counts its size there */
+    size_t size;
     char bytes[];
 };
 
@@ -18,7 +20,7 @@ struct content *content_new(size_t size);
 
 struct found_file {
     int error; /* -EISDIR for a folder; -ENOENT also for a special file or a link that escapes */
-    int fd;    /* of a large file, unless it is unchanged; or -1 */
+    int fd;    /* -1 if it is unchanged or has content */
     struct stamp stamp;
     enum medium medium;
     bool unchanged;          /* it has the known stamp, so nothing was read */
@@ -37,6 +39,7 @@ struct lookup {
     struct span path;
     struct stamp known[CODING_COUNT]; /* of the versions that the caller has; or zeros */
     unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
+    bool saves_memory; /* keep a descriptor in place of all but the smallest content */
 
     struct found_folder root;
     /* The path's folder, or else the deepest one above it that was reached. */

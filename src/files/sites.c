@@ -262,7 +262,8 @@ static int check_root(const struct site *site, struct error *error)
     int root = disk_open_root(site->root, false);
     int err = root < 0 ? root : 0;
     if (root >= 0) {
-        int inside = openat(root, ".", O_PATH | O_CLOEXEC); /* needs the right to search it */
+        /* This needs the right to search it. */
+        int inside = (int)TEMP_FAILURE_RETRY(openat(root, ".", O_PATH | O_CLOEXEC));
         err = inside < 0 ? -errno : 0;
         disk_close(inside);
         disk_close(root);

@@ -9,7 +9,7 @@
 
 /* What was seen on disk is believed for this long. All that is cached below a root expires with
  * the root, so the windows do not add up. */
-#define FRESH_TIME (40 * NS_PER_MS)
+#define FRESH_TIME (45 * NS_PER_MS)
 /* Descriptors are closed within about this long of their last use, as they pin mounts and deleted
  * files. */
 #define IDLE_TIME (5 * NS_PER_S)
@@ -34,6 +34,7 @@ struct files {
     struct lru found, missing; /* apart, so that a flood of bad names evicts no file */
     struct list holders;       /* the entries that hold descriptors, in order of use */
     unsigned dice;
+    size_t content_bytes; /* of small files, also evicted ones that responses still hold */
     size_t snapshot_bytes;
     bool taking_snapshot;
 

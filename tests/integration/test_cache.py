@@ -11,6 +11,7 @@ import pytest
 
 from fetchers import SMALL_FILE_MAX, fetcher, jobs, let_changes_show, let_stamps_settle, lookups
 from harness import wait_until, write_file
+from http2_client import Http2
 
 TREES = 12
 FOLDERS = ["", "a/", "b/", "a/b/"]
@@ -153,3 +154,19 @@ def test_a_folder_that_cannot_be_listed_is_tried_once(phased, root):
         assert fetch("/unlisted/file").text == "content"
     assert jobs(daemon, "folder list") <= 2  # it starts afresh if a cached lookup ever fails
     (root / "unlisted").chmod(0o755)
+
+
+def test_slow_readers_cannot_keep_evicted_files_in_memory(phased, root, certificate):
+    content = bytes(SMALL_FILE_MAX)
+    for number in range(200):
+        write_file(root / str(number), content)
+    daemon = phased("--workers", 1, "--cache-size", 0, tls=certificate)
+    etag = daemon.get("/0").headers["ETag"]
+    with Http2(daemon.tls_port, window=0) as one, Http2(daemon.tls_port, window=0) as two:
+        for number in range(200):
+            client = (one, two)[number % 2]
+            stream = client.streams[client.start(f"/{number}")]
+            client.wait(lambda stream=stream: stream.status)
+        assert daemon.metrics().sum("phased_cache_descriptors") > 60  # all past the first 32 MiB
+        streamed = daemon.get("/0")
+        assert (streamed.body, streamed.headers["ETag"]) == (content, etag)

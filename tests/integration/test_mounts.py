@@ -153,7 +153,7 @@ def test_requests_for_one_cold_file_share_a_load(phased, root, mounts):
         wait_until(lambda: lookups(daemon, "shared") == 19)
         assert lookups(daemon, "pool") == 1
     assert all(answer(connection).body == BIN for connection in waiting)
-    assert lookups(daemon, "pool") <= 2  # those who came over 40 ms late look once more
+    assert lookups(daemon, "pool") <= 2  # those who came over 45 ms late look once more
 
 
 def test_a_failing_disk_gives_500_or_a_close(phased, root, mounts):
