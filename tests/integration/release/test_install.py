@@ -85,7 +85,10 @@ def check_daemon(prefix, folder):
 def check_library(prefix, folder):
     (pc_file,) = prefix.glob("lib/**/pkgconfig/phased.pc")
     libraries = pc_file.parents[1]
-    places = [f"--define-variable=prefix={prefix}", f"--define-variable=libdir={libraries}"]
+    places = []
+    if "prefix=/usr\n" in pc_file.read_text():  # a package, unpacked somewhere else
+        moved = {"includedir": prefix / "include", "libdir": libraries}
+        places = [f"--define-variable={name}={moved[name]}" for name in moved]
     source = write_file(folder / "program.c", PROGRAM)
 
     shared = must("pkg-config", *places, "--cflags", "--libs", pc_file).split()
