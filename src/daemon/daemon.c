@@ -223,7 +223,6 @@ static int serve(struct daemon *daemon)
         logger_stop();
         _exit(EXIT_FAILURE);
     }
-    log_line(LOG_INFO, "stopped");
     return EXIT_SUCCESS;
 }
 
@@ -246,7 +245,6 @@ static void release(struct daemon *daemon)
     ph_timer_release(daemon->stop_timer);
     ph_loop_free(daemon->loop);
     notify_stop();
-    logger_stop();
 }
 
 int daemon_run(const struct command_line *command_line)
@@ -264,6 +262,9 @@ int daemon_run(const struct command_line *command_line)
         status = serve(&daemon);
     else
         log_line(LOG_ERR, "%s", error.text);
-    release(&daemon);
+    release(&daemon); /* which logs the last stalls */
+    if (status == EXIT_SUCCESS)
+        log_line(LOG_INFO, "stopped");
+    logger_stop();
     return status;
 }
