@@ -1,4 +1,5 @@
 EXTRA_DIST += contrib/bench/chart.py contrib/bench/floor.c contrib/bench/race.py \
+	contrib/bench/metrics_share.py \
 	contrib/bench/servers.py contrib/bench/slow_disk.py contrib/bench/width.py
 
 RUN_BENCH = PHASED=$(abs_builddir)/phased PYTHONDONTWRITEBYTECODE=1 python3 $(srcdir)/contrib/bench
@@ -8,7 +9,9 @@ bench: phased
 	$(RUN_BENCH)/race.py $(BENCH_FLAGS)
 bench-width: phased
 	$(RUN_BENCH)/width.py $(BENCH_FLAGS)
+bench-metrics: phased
+	$(RUN_BENCH)/metrics_share.py $(BENCH_FLAGS)
 bench-slow-disk: phased
 	unshare -m env $(RUN_BENCH)/slow_disk.py $(BENCH_FLAGS)
 
-.PHONY: bench bench-width bench-slow-disk
+.PHONY: bench bench-width bench-metrics bench-slow-disk

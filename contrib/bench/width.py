@@ -16,7 +16,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -148,8 +148,22 @@ def cold_pages(bench: Bench, _: str, server: Server) -> float:
     return (servers.cpu_seconds(pid) - before) / len(paths) * 1e6
 
 
-def huge_download(_: Bench, __: str, server: Server) -> float:
+def warm(paths: Iterable[Path]) -> None:
+    """Otherwise the first server would pay for pages that the kernel has since dropped."""
+    for path in paths:
+        with path.open("rb", buffering=0) as file:
+            while file.read(1 << 20):
+                pass
+
+
+def big_tree(bench: Bench, name: str, server: Server) -> float:
+    warm((bench.root / "tree").glob("*/*"))
+    return under_wrk("/", "-c256", "-s", "tree.lua")(bench, name, server)
+
+
+def huge_download(bench: Bench, _: str, server: Server) -> float:
     pid, place = server
+    warm([bench.root / "4g.bin"])
     before = servers.cpu_seconds(pid)
     url = f"http://127.0.0.1:{place.port}/4g.bin"
     subprocess.run([*servers.pinned(0), "curl", "-fsS", "-o", os.devnull, url], check=True)
@@ -245,7 +259,7 @@ FEATURES = {
         make_compressed,
     ),
     "access-log": Feature(CPU, SMALL, LOGGED),
-    "big-tree": Feature(CPU, under_wrk("/", "-c256", "-s", "tree.lua"), prepare=make_tree),
+    "big-tree": Feature(CPU, big_tree, prepare=make_tree),
     "cold-pages": Feature(CPU, cold_pages, restarts=True),
     "4-gib": Feature("ms CPU", huge_download, prepare=make_huge),
     "10000-active": Feature(CPU, under_wrk("/1k.html", "-c10000", "-d4s", "--timeout", "10s")),
