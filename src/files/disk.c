@@ -235,19 +235,6 @@ bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, cha
     return length == 0 || preadv2(fd, &vector, 1, (off_t)offset, flags) == (ssize_t)length;
 }
 
-bool disk_seems_cached(int fd, enum medium medium, const struct stamp *stamp, size_t length,
-                       uint64_t offset)
-{
-    enum { STRIDE = 512 * 1024, SAMPLES_MIN = 16 };
-    bool cached = length >= (size_t)SAMPLES_MIN * STRIDE;
-    /* From the end, which readahead reaches last. */
-    for (size_t back = 1; cached && back <= length; back += STRIDE) {
-        char byte = 0;
-        cached = disk_read_cached(fd, medium, stamp, &byte, 1, offset + length - back);
-    }
-    return cached;
-}
-
 bool disk_send(int sink, int fd, size_t length, uint64_t offset)
 {
     for (off_t at = (off_t)offset, end = (off_t)(offset + length); at < end;) {

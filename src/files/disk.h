@@ -63,9 +63,5 @@ ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset);
 /* Reads all of it, or returns false. */
 bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, char *out,
                       size_t length, uint64_t offset);
-/* Whether the range is cached at every one of many evenly spread places. Without write access to a
- * file, Linux has no cheap way to ask about each page. */
-bool disk_seems_cached(int fd, enum medium medium, const struct stamp *stamp, size_t length,
-                       uint64_t offset);
 /* Passes all of the range to `sink` within the kernel. Returns false if it could not. */
 bool disk_send(int sink, int fd, size_t length, uint64_t offset);

@@ -108,15 +108,12 @@ static void read_on_pool(struct disk_job *job)
             (size_t)count < download->buffer_length ? -ECANCELED : check_on_pool(download);
 }
 
-/* Sending to /dev/null waits for each page and copies none. It still adds a third to the cost of
- * sending them, so a long range that samples show to be cached is spared it. */
+/* Sending to /dev/null waits for each page and copies none. Without write access to a file, Linux
+ * has no cheaper way to be sure of every page. */
 static bool bring_in(const struct download *download, size_t length, uint64_t offset)
 {
-    int fd = download->descriptor->fd;
-    if (disk_seems_cached(fd, download->medium, &download->stamp, length, offset))
-        return true;
     int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    bool brought = null >= 0 && disk_send(null, fd, length, offset);
+    bool brought = null >= 0 && disk_send(null, download->descriptor->fd, length, offset);
     disk_close(null);
     return brought;
 }

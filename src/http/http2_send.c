@@ -26,10 +26,11 @@ static nghttp2_nv take_field(struct span *lines)
         {SPAN_INIT("Accept-Ranges: "), SPAN_INIT("accept-ranges")},
         {SPAN_INIT("Last-Modified: "), SPAN_INIT("last-modified")},
         {SPAN_INIT("ETag: "), SPAN_INIT("etag")},
+        {SPAN_INIT("X-Content-Type-Options: "), SPAN_INIT("x-content-type-options")},
     };
     struct span name;
     struct span value;
-#pragma GCC unroll 4
+#pragma GCC unroll 5
     for (size_t i = 0; i < COUNT_OF(common); i++) {
         if (span_starts_with(*lines, common[i].start)) {
             *lines = span_skip(*lines, common[i].start.length);
