@@ -82,6 +82,8 @@ struct protocol {
     void (*drain)(struct connection *connection);
     /* The server is about to close the connection: queue any last words. Optional. */
     void (*farewell)(struct connection *connection, bool timed_out);
+    /* Whether the responses wait only for the client to allow more. Optional. */
+    bool (*is_held_back)(const struct connection *connection);
     /* Close phase: end the requests in progress. */
     void (*release)(struct connection *connection);
 };

@@ -117,6 +117,11 @@ static bool waits_for_server(struct http2 *http2)
     return false;
 }
 
+static bool is_held_back(const struct connection *connection)
+{
+    return stream_unsent(&connection->stream) == 0 && !waits_for_server(connection->http2);
+}
+
 static void sent(struct stream *stream, size_t count, uint64_t now)
 {
     struct connection *connection = connection_of(stream);
@@ -185,6 +190,7 @@ static const struct protocol http2_protocol = {
     .resume = http2_resume,
     .drain = drain,
     .farewell = farewell,
+    .is_held_back = is_held_back,
     .release = release,
 };
 

@@ -108,8 +108,12 @@ static bool expendable(const struct connection *connection)
     const struct stream *stream = &connection->stream;
     if (connection->wait != WAIT_SEND)
         return stream->watcher.active;
-    return connection->server->meter->now - connection->waiting_since > STUCK_READER_AGE &&
-           stream->blocked && !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);
+    if (connection->server->meter->now - connection->waiting_since <= STUCK_READER_AGE)
+        return false;
+    if (stream->blocked)
+        return !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);
+    const struct protocol *protocol = protocol_of(connection);
+    return protocol->is_held_back && protocol->is_held_back(connection);
 }
 
 bool http_server_make_room(ph_http_server *server)
