@@ -186,11 +186,12 @@ static enum source_result next_copy(struct download *download, struct piece *pie
 {
     static const struct disk_job_kind kind = {"file read", read_on_pool, resume};
     if (!download->buffer) {
-        download->buffer = read_buffer_take(download->files, download->range->length);
+        size_t wanted = download->request->piece_wanted;
+        uint64_t length = least(download->range->length, wanted ? wanted : UINT64_MAX);
+        download->buffer = read_buffer_take(download->files, length);
         if (!download->buffer)
             return fail(download, -ENOMEM);
-        download->buffer_length =
-            (size_t)least(download->range->length, download->buffer->capacity);
+        download->buffer_length = (size_t)least(length, download->buffer->capacity);
         if (!read_at_once(download))
             return wait_for(download, &kind);
     }

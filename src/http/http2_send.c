@@ -1,7 +1,10 @@
 /* Responses into HTTP/2 frames. Content goes to the stream without passing through nghttp2. */
 #include "http/http2.h"
 
-enum { FRAME_HEADER_LENGTH = 9 };
+enum {
+    FRAME_HEADER_LENGTH = 9,
+    READ_AHEAD_STREAMS = 16, /* with more, each fetches only what its next frame takes */
+};
 
 static nghttp2_nv field_of(struct span name, struct span value)
 {
@@ -46,8 +49,10 @@ static nghttp2_nv take_field(struct span *lines)
 static ssize_t offer_content(nghttp2_session *session, int32_t stream_id, uint8_t *unused,
                              size_t room, uint32_t *flags, nghttp2_data_source *source, void *arg)
 {
-    (void)session, (void)stream_id, (void)unused, (void)arg;
+    (void)session, (void)stream_id, (void)unused;
+    const struct connection *connection = arg;
     ph_request *request = source->ptr;
+    request->piece_wanted = connection->http2->answering_count > READ_AHEAD_STREAMS ? room : 0;
     enum source_result result = request_fetch(request, false);
     if (result != SOURCE_PIECE)
         return result == SOURCE_WAIT ? NGHTTP2_ERR_DEFERRED : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;

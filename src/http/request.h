@@ -79,6 +79,8 @@ struct ph_request {
     /* The handler's own until it responds, such as for a list of requests that wait together. */
     struct list waiting;
     void *context;
+    /* For its source: a longer piece than this would wait in memory. 0 if any will do. */
+    size_t piece_wanted;
 
     /* For the log hook. duration = loop_wait + pool_wait + disk_time + send_time. */
     int status; /* 499 if the client went before the response began */
