@@ -95,14 +95,18 @@ static uint64_t arrival_time(const struct net *net, const struct read_slot *slot
     return arrived_at > net->earliest_arrival ? arrived_at : net->earliest_arrival;
 }
 
+static bool was_reset(const struct stream *stream)
+{
+    return poll(&(struct pollfd){.fd = stream->fd}, 1, 0) > 0;
+}
+
 /* A short read empties the socket, but a FIN or reset that came with the data gives no new edge.
- * A served stream learns of a reset when it answers. */
+ * A served stream learns of a reset when it answers, or else in deliver. */
 static bool more_to_read(const struct stream *stream, size_t length)
 {
     if (length == READ_BUDGET || (stream->watcher.ready & EV_CLOSED))
         return true;
-    struct pollfd reset = {.fd = stream->fd};
-    return !stream->served && poll(&reset, 1, 0) > 0;
+    return !stream->served && was_reset(stream);
 }
 
 static void deliver(struct stream *stream)
@@ -127,6 +131,9 @@ static void deliver(struct stream *stream)
             tls_receive(stream, bytes, arrived_at);
         else
             stream->ops->received(stream, bytes, arrived_at);
+        bool answers = stream_unsent(stream) > 0;
+        if (stream->served && stream->watcher.active && !answers && was_reset(stream))
+            stream->watcher.ready |= EV_READ;
     } else if (result != -EINTR) {
         stream->ops->failed(stream, (int)result);
     }
