@@ -12,6 +12,9 @@
 enum {
     ACCEPT_BUDGET = 64,
     ACCEPT_RETRY_MS = 50,
+    /* The kernel would take 4 MiB for each client that does not read, until all TCP on the machine
+     * was short of memory. Connections inherit this, and stream_send.c lifts it for readers. */
+    UNSENT_MAX = 64 * 1024,
     BACKLOG = 65535, /* the kernel lowers it to net.core.somaxconn */
 };
 
@@ -25,6 +28,7 @@ int listen_prepare(int fd)
 {
     enable(fd, IPPROTO_TCP, TCP_NODELAY);
     enable(fd, SOL_SOCKET, SO_TIMESTAMPNS);
+    setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_MAX}, sizeof(int));
     int flags = fcntl(fd, F_GETFL);
     return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
 }

@@ -46,7 +46,8 @@ struct stream {
     size_t dropped; /* bytes that were unsent when it failed or closed */
     int fd;
     int error;
-    uint8_t slot; /* 1 + the batch slot that holds its next read, or 0 */
+    uint32_t taken; /* by the kernel, counted until its send buffer is let grow */
+    uint8_t slot;   /* 1 + the batch slot that holds its next read, or 0 */
     bool served : 1, connecting : 1, paused : 1, wake_wanted : 1, blocked : 1, watching_write : 1;
     bool ended : 1, ending : 1, write_shut : 1, closing : 1, handshaking : 1, backlog : 1;
 };

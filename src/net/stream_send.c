@@ -4,12 +4,15 @@
 #include "net/tls.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/sendfile.h>
 
 enum {
     VECTORS_MAX = 32,
     WRITE_BUDGET = 1024 * 1024 + 4096, /* per stream and turn */
     BATCH_BYTES = 256 * 1024,          /* send while freshly made bytes are still in cache */
+    PROVEN_READER_BYTES = 2 * 1024 * 1024,
 };
 
 static struct output *queue_of(struct stream *stream)
@@ -98,11 +101,22 @@ static size_t prepare_call(struct stream *stream, struct socket_call *call, stru
     return length;
 }
 
+/* Lifts the listener's bound on unsent bytes, which would cost a fast reader more writes. */
+static void count_taken(struct stream *stream, size_t count)
+{
+    if (stream->taken >= PROVEN_READER_BYTES)
+        return;
+    stream->taken += (uint32_t)count;
+    if (stream->taken >= PROVEN_READER_BYTES)
+        setsockopt(stream->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){0}, sizeof(int));
+}
+
 /* Returns the bytes that left. */
 static size_t apply_result(struct stream *stream, ssize_t result)
 {
     if (result >= 0) {
         output_consume(&stream->output, &stream->net->segments, (size_t)result);
+        count_taken(stream, (size_t)result);
         return (size_t)result;
     }
     if (result == -EAGAIN) {
