@@ -89,7 +89,10 @@ void tls_free(struct tls *tls)
 static void handle_stop(struct stream *stream, int result)
 {
     struct tls *tls = stream->tls;
-    bool wants_more = SSL_want_read(tls->ssl) && !SSL_get_shutdown(tls->ssl);
+    /* Without memory for a record, OpenSSL reads nothing and leaves the last call's wish standing.
+     */
+    bool wants_more =
+        SSL_want_read(tls->ssl) && tls->input.length == 0 && !SSL_get_shutdown(tls->ssl);
     bool notified = SSL_get_error(tls->ssl, result) == SSL_ERROR_ZERO_RETURN;
     if (ERR_peek_error())
         ERR_clear_error();
