@@ -269,7 +269,7 @@ int config_parse(struct span text, const char *path, const struct list *flags,
 int config_read_file(const char *path, struct buffer *text)
 {
     enum { STEP = 4096 };
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY));
     if (fd < 0)
         return -errno;
     int err = 0;

@@ -90,7 +90,8 @@ static int open_output(const char *path)
     int fd =
         is_standard_output(path)
             ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-            : open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0640);
+            : (int)TEMP_FAILURE_RETRY(open(
+                  path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK, 0640));
     return fd < 0 ? -errno : fd;
 }
 

@@ -58,7 +58,7 @@ static int keep_chunk(struct span chunk, void *arg)
 static void read_on_pool(struct job *job)
 {
     struct file_read *file = container_of(job, struct file_read, job);
-    int fd = open(file->path, READ_FILE_FLAGS);
+    int fd = (int)TEMP_FAILURE_RETRY(open(file->path, READ_FILE_FLAGS));
     file->error = fd < 0 ? -errno : read_and_close(fd, keep_chunk, file);
     if (!file->error)
         file->error = keep_chunk(SPAN(""), file); /* so that an empty file has data too */

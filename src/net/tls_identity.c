@@ -76,7 +76,7 @@ static bool text_has(const struct reader *reader, struct span part)
 /* `kind` is what the file should hold, for messages. */
 static int open_pem(struct reader *reader, const char *kind, const char *path, BIO **pem)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     int result = fd < 0 ? -errno : read_text(reader, fd);
     if (fd >= 0)
         close(fd);

@@ -35,13 +35,14 @@ static int open_file(const struct run *run, struct span name)
     if (name.length >= sizeof path)
         return -ENAMETOOLONG;
     *put_span(path, name) = '\0';
-    int directory = open(run->options.directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int directory =
+        (int)TEMP_FAILURE_RETRY(open(run->options.directory, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (directory < 0)
         return -errno;
     struct open_how beneath = {.flags = READ_FILE_FLAGS,
                                .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
     int fd = run->live ? (int)syscall(SYS_openat2, directory, path, &beneath, sizeof beneath)
-                       : openat(directory, path, READ_FILE_FLAGS);
+                       : (int)TEMP_FAILURE_RETRY(openat(directory, path, READ_FILE_FLAGS));
     if (fd < 0)
         fd = -errno;
     close(directory);
