@@ -4,6 +4,7 @@
 #include "daemon/outbox.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
@@ -97,8 +98,17 @@ static void send_line(int priority, const char *message, const char *const *fiel
     outbox_send(&outbox, priority, span_between(record, end));
 }
 
+/* libevent would write to stderr itself, on a worker, and once for each connection that it cannot
+ * watch. Its callers report what matters; only before it exits is its word the last. */
+static void log_for_libevent(int severity, const char *message)
+{
+    if (severity == EVENT_LOG_ERR)
+        write_to_stderr(LOG_CRIT, message);
+}
+
 void logger_install(void)
 {
+    event_set_log_callback(log_for_libevent);
     to_journal = stderr_is_journal();
     /* Without this socket, as in a chroot, libsystemd drops messages and reports success. */
     with_fields = to_journal && access("/run/systemd/journal/socket", W_OK) == 0;
