@@ -256,7 +256,7 @@ def tmux(folder):
     for pid in session.jobs():
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-    session("kill-server")
+    run(*session.command, "kill-server")  # it may go before it answers
 
 
 def test_top_is_live_fits_the_screen_and_outlasts_the_daemon(tmux, phased):
