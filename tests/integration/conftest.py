@@ -25,7 +25,7 @@ os.umask(0o022)
 for inherited in ("NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID", "JOURNAL_STREAM"):
     os.environ.pop(inherited, None)
 os.environ["no_proxy"] = "*"
-os.environ["SHELL"] = "/bin/sh"  # for tmux, when a build user has no login shell
+os.environ["SHELL"] = "/bin/bash"  # for tmux, when a build user has no login shell
 os.environ.setdefault("UBSAN_OPTIONS", "print_stacktrace=1")
 
 
