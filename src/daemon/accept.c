@@ -6,6 +6,7 @@
 #include "loop/meter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -63,10 +64,11 @@ static void take_over(struct task *task)
     free(handover);
 }
 
-static void keep(struct listener *listener, int fd, const struct peer *peer)
+static bool make_room(struct listener *listener)
 {
-    struct acceptor *acceptor = container_of(listener, struct acceptor, listener);
-    http_server_adopt(acceptor->worker->server, fd, peer, acceptor->flags);
+    struct worker *worker = container_of(listener, struct acceptor, listener)->worker;
+    return (worker->files && files_release_descriptors(worker->files)) ||
+           http_server_make_room(worker->server);
 }
 
 static bool announce_handover(struct worker *to)
@@ -78,14 +80,31 @@ static bool announce_handover(struct worker *to)
     return false;
 }
 
-static void spread(struct listener *listener, int fd, const struct peer *peer)
+/* Returns the connection's descriptor, which is not a reserved one, or closes it and returns -1. */
+static int spare_reserved(struct listener *listener, int fd)
+{
+    const struct worker *worker = container_of(listener, struct acceptor, listener)->worker;
+    int first_reserved = capacity_first_reserved(&worker->team->capacity);
+    while (fd >= first_reserved) {
+        int moved = make_room(listener) ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+        close(fd);
+        fd = moved;
+    }
+    return fd;
+}
+
+static void place(struct listener *listener, int fd, const struct peer *peer)
 {
     struct acceptor *acceptor = container_of(listener, struct acceptor, listener);
-    struct worker *to = choose_worker(acceptor->worker);
-    struct handover *handover = to == acceptor->worker ? NULL : malloc(sizeof *handover);
+    struct worker *self = acceptor->worker;
+    fd = spare_reserved(listener, fd);
+    if (fd < 0)
+        return;
+    struct worker *to = self->team->count > 1 ? choose_worker(self) : self;
+    struct handover *handover = to == self ? NULL : malloc(sizeof *handover);
     if (!handover || !announce_handover(to)) {
         free(handover);
-        keep(listener, fd, peer);
+        http_server_adopt(self->server, fd, peer, acceptor->flags);
         return;
     }
     *handover = (struct handover){.to = to, .peer = *peer, .fd = fd, .flags = acceptor->flags};
@@ -93,17 +112,9 @@ static void spread(struct listener *listener, int fd, const struct peer *peer)
     task_post(to->loop, &handover->task);
 }
 
-static bool make_room(struct listener *listener)
-{
-    struct worker *worker = container_of(listener, struct acceptor, listener)->worker;
-    return (worker->files && files_release_descriptors(worker->files)) ||
-           http_server_make_room(worker->server);
-}
-
 int accept_start(struct worker *worker)
 {
-    static const struct listener_ops alone = {keep, make_room};
-    static const struct listener_ops in_team = {spread, make_room};
+    static const struct listener_ops ops = {place, make_room};
     const struct sockets *sockets = worker->team->sockets;
     if (worker->number >= ACCEPTING_WORKERS)
         return 0;
@@ -117,8 +128,8 @@ int accept_start(struct worker *worker)
         acceptor->worker = worker;
         acceptor->flags = (endpoint->kind == ENDPOINT_HTTPS ? HTTP_TLS : 0) |
                           (endpoint->proxy_protocol ? HTTP_PROXY_PROTOCOL : 0);
-        int err = listener_start(&acceptor->listener, worker->loop, "accept", sockets->all[i].fd,
-                                 worker->team->count > 1 ? &in_team : &alone);
+        int err =
+            listener_start(&acceptor->listener, worker->loop, "accept", sockets->all[i].fd, &ops);
         if (err)
             return err;
     }

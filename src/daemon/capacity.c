@@ -8,6 +8,7 @@
 enum {
     DESCRIPTORS_MAX = 1 << 20,
     OWN_DESCRIPTORS = 32,
+    RESERVED_DESCRIPTORS = 8, /* of those */
     WORKER_DESCRIPTORS = 8,
     DESCRIPTORS_PER_AUTO_WORKER = 64,
     FILE_SHARE = 8, /* one descriptor in this many is left to files */
@@ -45,6 +46,11 @@ uint64_t capacity_connections(const struct capacity *capacity)
     uint64_t reserved = OWN_DESCRIPTORS + (uint64_t)capacity->workers * WORKER_DESCRIPTORS +
                         capacity->descriptors / FILE_SHARE;
     return MAX(capacity->descriptors, reserved + capacity->workers) - reserved;
+}
+
+int capacity_first_reserved(const struct capacity *capacity)
+{
+    return (int)capacity->descriptors - RESERVED_DESCRIPTORS;
 }
 
 size_t capacity_cached_files(const struct capacity *capacity)

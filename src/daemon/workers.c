@@ -57,6 +57,7 @@ static struct files_limits file_limits(const struct workers *team)
     const struct config *config = team->generation->config;
     return (struct files_limits){.cache_size = config->cache_size,
                                  .max_descriptors = capacity_cached_files(&team->capacity),
+                                 .first_reserved_fd = capacity_first_reserved(&team->capacity),
                                  .max_pool_queue = config->max_pool_queue,
                                  .pool_threads = team->capacity.pool_threads};
 }

@@ -230,6 +230,7 @@ static int look_up(struct files *files, const struct site *site, struct span pat
     }
     struct finding finding;
     finding_init(&finding, site, path, expired, now);
+    finding.lookup.first_reserved_fd = files->limits.first_reserved_fd;
     /* Slow readers keep what the cache has evicted. While they keep too much, files are streamed.
      */
     finding.lookup.saves_memory =

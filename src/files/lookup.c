@@ -169,7 +169,7 @@ static int examine(const struct search *search, enum coding coding)
         disk_close(file->fd);
         file->fd = -1;
     }
-    return err;
+    return lookup->first_reserved_fd && file->fd >= lookup->first_reserved_fd ? -EMFILE : err;
 }
 
 static int find_file(struct search *search, enum coding coding)

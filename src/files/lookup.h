@@ -39,6 +39,7 @@ struct lookup {
     struct span path;
     struct stamp known[CODING_COUNT]; /* of the versions that the caller has; or zeros */
     unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
+    int first_reserved_fd;            /* as in files_limits */
     bool saves_memory; /* keep a descriptor in place of all but the smallest content */
 
     struct found_folder root;
