@@ -45,6 +45,7 @@ include src/ctl/local.mk
 include tests/fuzz/local.mk
 include tests/local.mk
 include tests/peers/local.mk
+include tests/faults/local.mk
 include contrib/local.mk
 include contrib/systemd/local.mk
 include man/local.mk
