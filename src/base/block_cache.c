@@ -54,6 +54,26 @@ void block_release(struct block_cache *cache, void *memory)
     cache->spare_bytes += block->size;
 }
 
+void block_set_aside(struct block **aside, void *memory)
+{
+    if (!memory)
+        return;
+    struct block *block = container_of(memory, struct block, bytes);
+    for (const struct block *known = *aside; known; known = known->next)
+        if (known == block)
+            return;
+    block->next = *aside;
+    *aside = block;
+}
+
+void block_release_aside(struct block_cache *cache, struct block *aside)
+{
+    for (struct block *next; aside; aside = next) {
+        next = aside->next;
+        block_release(cache, aside->bytes);
+    }
+}
+
 void *block_resize(struct block_cache *cache, void *memory, size_t size)
 {
     void *moved = block_allocate(cache, size);

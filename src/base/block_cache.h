@@ -17,3 +17,7 @@ void *block_resize(struct block_cache *cache, void *memory, size_t size);
 void block_release(struct block_cache *cache, void *memory);
 
 void block_cache_free(struct block_cache *cache);
+
+/* Adds the memory to a list, unless it is there already. It stays readable until the release. */
+void block_set_aside(struct block **aside, void *memory);
+void block_release_aside(struct block_cache *cache, struct block *aside);

@@ -33,34 +33,52 @@ static struct http2_shared *shared_new(void)
     return shared;
 }
 
-static void *allocate(size_t size, void *blocks)
+static void *allocate(size_t size, void *arg)
 {
-    return block_allocate(blocks, size);
+    struct http2 *http2 = arg;
+    void *memory = block_allocate(http2->blocks, size);
+    http2->lacked_memory |= !memory;
+    return memory;
 }
 
-static void *allocate_zeroed(size_t count, size_t size, void *blocks)
+static void *allocate_zeroed(size_t count, size_t size, void *arg)
 {
     size_t total;
-    void *memory = __builtin_mul_overflow(count, size, &total) ? NULL : allocate(total, blocks);
+    void *memory = __builtin_mul_overflow(count, size, &total) ? NULL : allocate(total, arg);
     return memory ? memset(memory, 0, total) : NULL;
 }
 
-static void *resize(void *memory, size_t size, void *blocks)
+static void *resize(void *memory, size_t size, void *arg)
 {
-    return block_resize(blocks, memory, size);
+    struct http2 *http2 = arg;
+    void *moved = block_resize(http2->blocks, memory, size);
+    http2->lacked_memory |= !moved;
+    return moved;
 }
 
-static void deallocate(void *memory, void *blocks)
+static void deallocate(void *memory, void *arg)
 {
-    block_release(blocks, memory);
+    struct http2 *http2 = arg;
+    if (http2->lacked_memory)
+        block_set_aside(&http2->aside, memory);
+    else
+        block_release(http2->blocks, memory);
 }
 
-static int new_session(struct connection *connection, nghttp2_session **session)
+static int new_session(struct connection *connection, struct http2 *http2)
 {
     struct http2_shared *shared = connection->server->http2;
-    nghttp2_mem memory = {&shared->blocks, allocate, deallocate, allocate_zeroed, resize};
-    return nghttp2_session_server_new3(session, shared->callbacks, connection, shared->options,
-                                       &memory);
+    http2->blocks = &shared->blocks;
+    nghttp2_mem memory = {http2, allocate, deallocate, allocate_zeroed, resize};
+    return nghttp2_session_server_new3(&http2->session, shared->callbacks, connection,
+                                       shared->options, &memory);
+}
+
+static void free_http2(struct http2 *http2)
+{
+    if (http2)
+        block_release_aside(http2->blocks, http2->aside);
+    free(http2);
 }
 
 static void choose_wait(struct connection *connection)
@@ -176,7 +194,7 @@ static void release(struct connection *connection)
     nghttp2_session_del(http2->session);
     list_each (node, &http2->requests)
         request_end(container_of(node, ph_request, node), connection->server->meter->now);
-    free(http2);
+    free_http2(http2);
 }
 
 static const struct protocol http2_protocol = {
@@ -200,8 +218,8 @@ int http2_start(struct connection *connection)
     if (!server->http2)
         server->http2 = shared_new();
     struct http2 *http2 = server->http2 ? calloc(1, sizeof *http2) : NULL;
-    if (!http2 || new_session(connection, &http2->session)) {
-        free(http2);
+    if (!http2 || new_session(connection, http2)) {
+        free_http2(http2);
         return -ENOMEM;
     }
     list_init(&http2->requests);

@@ -26,6 +26,12 @@ struct http2 {
     bool progressed;          /* a request or response moved on since the wait began */
     bool said_last_goaway;
 
+    /* After an allocation fails, nghttp2 1.52 can free a DATA frame twice. From then on what it
+     * frees is only set aside, until the session has gone. */
+    bool lacked_memory;
+    struct block *aside;
+    struct block_cache *blocks;
+
     /* The header block being received; blocks cannot interleave. */
     ph_request *heading;
     nghttp2_rcbuf *pseudo[PSEUDO_COUNT];
