@@ -14,7 +14,7 @@ enum {
     ACCEPT_RETRY_MS = 50,
     /* The kernel would take 4 MiB for each client that does not read, until all TCP on the machine
      * was short of memory. Connections inherit this, and stream_send.c lifts it for readers. */
-    UNSENT_MAX = 64 * 1024,
+    UNSENT_MAX = 16 * 1024,
     BACKLOG = 65535, /* the kernel lowers it to net.core.somaxconn */
 };
 
