@@ -18,6 +18,7 @@ from test_mounts import mounts, slowfs  # noqa: F401
 from traffic import Client, request_text, reset
 
 SLOW_CONNECTIONS = 5000
+SLOW_PROCESSES = 10  # one alone takes minutes to open them all
 SLOW_MODES = {
     "header": ["-H", "-i", 5],
     "body": ["-B", "-i", 5, "-s", 8192],
@@ -72,20 +73,21 @@ def open_many(stack, daemon, count, request):
 
 @pytest.mark.parametrize("mode", SLOW_MODES)
 def test_a_normal_client_is_answered_beside_slowhttptest(phased, mode):
-    daemon = phased("--header-timeout", "60s")  # so that all are open at once on any machine
-    limits = ["-c", SLOW_CONNECTIONS, "-r", 2000, "-l", 100, "-v", 0]
-    slow = Process(["slowhttptest", *SLOW_MODES[mode], *limits, "-u", daemon.url("/big")])
+    daemon = phased("--header-timeout", "10m", "--send-timeout", "10m")  # so that all stay
+    limits = ["-c", SLOW_CONNECTIONS // SLOW_PROCESSES, "-r", 100, "-l", 120, "-v", 0]
+    command = ["slowhttptest", *SLOW_MODES[mode], *limits, "-u", daemon.url("/big")]
     times = []
-    try:
+    with ExitStack() as stack:
+        slow = [Process(command) for _ in range(SLOW_PROCESSES)]
+        for process in slow:
+            stack.callback(process.stop, -signal.SIGTERM)
         full_samples = 0
         while full_samples < 100:
-            assert slow.process.poll() is None, f"ended with {connections(daemon)} connections"
+            assert slow[0].process.poll() is None, f"ended with {connections(daemon)} connections"
             times.append(seconds_to_answer(daemon))
             full_samples += connections(daemon) >= SLOW_CONNECTIONS
             time.sleep(0.1)
         memory = f"{daemon.memory_kib()} KiB resident, {kernel_tcp_mib()} MiB in all TCP buffers"
-    finally:
-        slow.stop(-signal.SIGTERM)
     print(f"slowest of {len(times)} answers {max(times) * 1000:.0f} ms, {memory}")
     assert max(times) < 1
 
