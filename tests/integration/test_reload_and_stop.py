@@ -229,7 +229,7 @@ def test_a_stop_closes_idle_connections_and_lets_downloads_finish(phased, root):
         daemon.signal(signal.SIGTERM)
         assert idle.read_to_end() == b""
         assert time.monotonic() - began >= 0.2
-        assert refuses(daemon.port)
+        wait_until(lambda: refuses(daemon.port))
         assert len(download.read_to_end()) == BIG
     assert daemon.wait() == 0
     assert daemon.log.endswith("stopped\n")
