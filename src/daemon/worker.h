@@ -52,6 +52,7 @@ struct workers {
     const struct generation *generation;
     sem_t stepped, finished;
     bool draining;
+    atomic_uint closed_acceptors;
 };
 
 /* On the worker's thread. */

@@ -146,8 +146,10 @@ static void drain(struct task *task)
 {
     struct worker *worker = container_of(task, struct worker, step_task);
     accept_stop(worker);
-    if (worker->number < ACCEPTING_WORKERS)
-        sem_post(&worker->team->stepped);
+    if (worker->number >= ACCEPTING_WORKERS)
+        return;
+    worker->team->closed_acceptors++;
+    sem_post(&worker->team->stepped);
 }
 
 static void begin_drain(struct workers *team)
@@ -163,12 +165,10 @@ bool workers_drain(struct workers *workers, uint64_t deadline)
 {
     begin_drain(workers);
     struct timespec until = ns_timespec(deadline);
-    for (unsigned left = MIN(workers->started, ACCEPTING_WORKERS); left > 0;) {
-        if (sem_clockwait(&workers->stepped, CLOCK_MONOTONIC, &until) == 0)
-            left--;
-        else if (errno == ETIMEDOUT)
+    /* The count orders what follows also for ThreadSanitizer, which does not know sem_clockwait. */
+    while (workers->closed_acceptors < MIN(workers->started, ACCEPTING_WORKERS))
+        if (sem_clockwait(&workers->stepped, CLOCK_MONOTONIC, &until) < 0 && errno == ETIMEDOUT)
             return false;
-    }
     return true;
 }
 
