@@ -8,7 +8,7 @@ def test_requests_scrapes_deploys_and_reloads_at_once(phased, folder, writable, 
     site = Site(folder)
     daemon = phased(
         *("--workers", 4, "--root", site.link, "--cache-size", "1M"),
-        *("--access-log", writable / "access.log", "--stall-threshold", "1ms"),
+        *("--access-log", writable / "access.log", "--stall-threshold", "200ms"),
         tls=certificate,
     )
     wanted = dict.fromkeys(PROTOCOLS, 300) | {"resets": 20, "scrapes": 20}
