@@ -40,6 +40,11 @@ def is_served(client):
         return False
 
 
+def gets_in(daemon):
+    with Client(daemon, "http") as client:
+        return is_served(client)
+
+
 def test_the_longest_idle_connection_makes_room(start, hold):
     daemon = start("--max-connections", 3)
     clients = [hold(Client(daemon, protocol)) for protocol in PROTOCOLS]
@@ -56,13 +61,8 @@ def test_the_longest_idle_connection_makes_room(start, hold):
 def test_a_reader_that_has_stopped_makes_room(start, hold, protocol):
     daemon = start("--max-connections", 1)
     hold(slow_reader(daemon, protocol, ["/big"], window=0))
-
-    def gets_in():
-        with Client(daemon, "http") as client:
-            return is_served(client)
-
     wait_until_nothing_moves(daemon)
-    wait_until(gets_in)
+    wait_until(lambda: gets_in(daemon))
 
 
 def test_with_every_connection_at_work_a_new_one_is_refused(start, hold, folder):
@@ -180,4 +180,4 @@ def test_the_admin_listener_answers_when_descriptors_are_short(start, hold, root
     for _ in range(10):
         hold(daemon.connect())
     assert daemon.admin("/healthz").status == 200
-    assert daemon.get("/small").status in (200, 503)
+    wait_until(lambda: gets_in(daemon))
