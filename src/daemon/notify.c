@@ -11,7 +11,7 @@
 static void deliver(int tag, struct span state, uint64_t dropped)
 {
     (void)tag, (void)dropped;
-    static bool failing;
+    static _Atomic bool failing;
     int result = sd_notify(0, state.data);
     if (result < 0 && !failing)
         log_line(LOG_WARNING, "cannot notify the service manager: %s", strerror(-result));

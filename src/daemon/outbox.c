@@ -56,6 +56,8 @@ void outbox_send(struct outbox *outbox, int tag, struct span message)
     }
     struct letter *letter = malloc(sizeof *letter + message.length + 1);
     pthread_mutex_lock(&outbox->lock);
+    /* It may be the one that says that memory has run out, and the reader is keeping up. */
+    bool goes_directly = !letter && list_empty(&outbox->queue);
     if (letter && outbox->queued_bytes < QUEUED_BYTES_MAX && !outbox->closing) {
         *letter = (struct letter){.length = message.length, .tag = tag};
         *put_span(letter->text, message) = '\0';
@@ -68,6 +70,8 @@ void outbox_send(struct outbox *outbox, int tag, struct span message)
             container_of(outbox->queue.prev, struct letter, node)->dropped++;
     }
     pthread_mutex_unlock(&outbox->lock);
+    if (goes_directly)
+        outbox->deliver(tag, message, 0);
 }
 
 void outbox_close(struct outbox *outbox)
