@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
+#include <openssl/kdf.h>
 #include <openssl/rand.h>
 #include <openssl/ssl.h>
 #include <stdatomic.h>
@@ -178,6 +179,19 @@ static bool set_resumption(struct tls_context *context, const struct tls_context
            SSL_CTX_set_tlsext_ticket_key_evp_cb(context->ssl, set_ticket_key);
 }
 
+/* OpenSSL would load these in the first handshake, and never tries again if memory fails it. */
+static bool load_key_derivation(void)
+{
+    EVP_KDF *tls13 = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_TLS1_3_KDF, NULL);
+    EVP_KDF *tls12 = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_TLS1_PRF, NULL);
+    EVP_MAC *mac = EVP_MAC_fetch(NULL, OSSL_MAC_NAME_HMAC, NULL);
+    bool loaded = tls13 && tls12 && mac;
+    EVP_KDF_free(tls13);
+    EVP_KDF_free(tls12);
+    EVP_MAC_free(mac);
+    return loaded;
+}
+
 static bool set_up(struct tls_context *context, const struct tls_context *previous)
 {
     context->ssl = SSL_CTX_new(TLS_server_method());
@@ -187,7 +201,7 @@ static bool set_up(struct tls_context *context, const struct tls_context *previo
     SSL_CTX_set_tlsext_servername_callback(context->ssl, acknowledge_name);
     SSL_CTX_set_cert_cb(context->ssl, choose_certificates, context);
     return SSL_CTX_set_app_data(context->ssl, context) && set_policy(context) &&
-           set_resumption(context, previous);
+           set_resumption(context, previous) && load_key_derivation();
 }
 
 /* Finds now what would otherwise fail each handshake, such as a key that is too short. */
