@@ -13,6 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
+from fetchers import let_changes_show
 from harness import HOST, PHASED, Certificate, Connection, run, tls_client, wait_until, write_file
 
 TLS_1_2, TLS_1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
@@ -315,6 +316,7 @@ def test_records_may_arrive_a_byte_at_a_time(daemon, version):
 
 def test_a_request_followed_by_close_notify_is_answered(module_phased, daemon):
     write_file(module_phased.root / "long.txt", "x" * 600_000)
+    let_changes_show()
     client = HandFed(daemon, TLS_1_3)
     client.tls.write(b"GET /long.txt HTTP/1.1\r\nHost: h\r\n\r\n")
     with pytest.raises(ssl.SSLWantReadError):
