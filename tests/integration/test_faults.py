@@ -134,7 +134,7 @@ class Rig:
             at_rest = len(descriptors(self.daemon))
             yield
             wait_until_at_rest(self.daemon, at_rest)
-        self.phased.daemons.clear()
+        self.phased.daemons.pop()
 
     def fetch(self, protocol, requests):
         with Client(self.daemon, protocol) as client:
@@ -274,7 +274,7 @@ def start(rig, fault, first):
     else:
         assert daemon.wait() in (1, 2) and daemon.log.startswith("phased: "), daemon.log
         assert not fault.harmless, daemon.log
-    rig.phased.daemons.clear()
+    rig.phased.daemons.pop()
     return calls
 
 

@@ -153,7 +153,8 @@ def test_slow_readers_do_not_keep_evicted_files_in_memory(start, hold, root):
             os.truncate(write_file(root / f"{reader}-{number}", ""), 250_000)
             yield f"/{reader}-{number}"
 
-    assert growth_kib(start("--cache-size", "1M"), hold, 4, "h2", paths, 1) < 2048
+    # Kept, they would be 24,400 KiB. What malloc keeps of the pool's reads varies by megabytes.
+    assert growth_kib(start("--cache-size", "1M"), hold, 6, "h2", paths, 1) < 6000
 
 
 @measures_memory
