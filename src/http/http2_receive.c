@@ -94,7 +94,7 @@ static int take_field(nghttp2_session *session, const nghttp2_frame *frame,
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     if (!http2->heading) /* trailers */
         return 0;
-    if (name.data[0] == ':') {
+    if (span_starts_with(name, SPAN(":"))) {
         keep_pseudo_field(http2, name, value_buffer);
         return 0;
     }

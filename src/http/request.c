@@ -151,10 +151,11 @@ void request_dispatch(ph_request *request, uint64_t arrived_at)
 {
     ph_http_server *server = request->server;
     start(request, arrived_at);
-    if (server->public_api && !make_strings(request))
+    if (server->public_api && !make_strings(request)) {
         http_respond_status(request, 503, SPAN(""));
-    else
-        server->handler(request, server->arg);
+        return;
+    }
+    server->handler(request, server->arg);
     if (!request->responded || request->source || server->log)
         request_retain(request);
     else

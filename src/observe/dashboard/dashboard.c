@@ -28,9 +28,10 @@
     X(timeline_js, "timeline.js", SCRIPT)                                                          \
     X(trends_js, "trends.js", SCRIPT)
 
+/* The assembler searches the compiler's -I folders. */
 #define EMBED(symbol, file, type)                                                                  \
     __asm__(".pushsection .rodata\n"                                                               \
-            "dashboard_" #symbol ": .incbin \"" DASHBOARD_DIR "/" file "\"\n"                      \
+            "dashboard_" #symbol ": .incbin \"observe/dashboard/" file "\"\n"                      \
             "dashboard_" #symbol "_end:\n"                                                         \
             ".popsection");                                                                        \
     __attribute__((visibility("hidden"))) extern const char dashboard_##symbol[],                  \

@@ -26,7 +26,6 @@ EXTRA_DIST += $(dashboard_assets)
 # A library of its own, for its flags: link-time optimisation loses track of top-level assembly.
 noinst_LTLIBRARIES += libdashboard.la
 libdashboard_la_SOURCES = src/observe/dashboard/dashboard.c src/observe/dashboard/dashboard.h
-libdashboard_la_CPPFLAGS = $(AM_CPPFLAGS) -DDASHBOARD_DIR='"$(srcdir)/src/observe/dashboard"'
 libcore_la_LIBADD += libdashboard.la
 
 # The assembler reads the assets, so the compiler's dependency files do not name them.
