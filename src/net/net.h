@@ -61,6 +61,12 @@ void stream_poll(struct task *task);
 void stream_watch(struct stream *stream, bool for_writing);
 void stream_release_slot(struct stream *stream);
 
+/* Whether the client has taken enough to be trusted with large buffers. */
+static inline bool stream_reads_well(const struct stream *stream)
+{
+    return stream->taken >= 2 * 1024 * 1024;
+}
+
 static inline bool stream_open(const struct stream *stream)
 {
     return !stream->closing && !stream->error;

@@ -9,10 +9,9 @@
 #include <sys/sendfile.h>
 
 enum {
-    VECTORS_MAX = 32,
+    VECTORS_MAX = 40,                  /* WRITE_BUDGET in large segments */
     WRITE_BUDGET = 1024 * 1024 + 4096, /* per stream and turn */
     BATCH_BYTES = 256 * 1024,          /* send while freshly made bytes are still in cache */
-    PROVEN_READER_BYTES = 2 * 1024 * 1024,
 };
 
 static struct output *queue_of(struct stream *stream)
@@ -94,7 +93,7 @@ static size_t prepare_call(struct stream *stream, struct socket_call *call, stru
         length = WRITE_BUDGET;
     }
     /* MSG_MORE lets a file's first bytes, or the FIN, share a packet with these. */
-    bool more = stream->ending || length < stream_unsent(stream);
+    bool more = stream->ending || length < stream->output.length;
     call->fd = stream->fd;
     call->flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
     call->message = (struct msghdr){.msg_iov = vectors, .msg_iovlen = count};
@@ -104,10 +103,10 @@ static size_t prepare_call(struct stream *stream, struct socket_call *call, stru
 /* Lifts the listener's bound on unsent bytes, which would cost a fast reader more writes. */
 static void count_taken(struct stream *stream, size_t count)
 {
-    if (stream->taken >= PROVEN_READER_BYTES)
+    if (stream_reads_well(stream))
         return;
     stream->taken += (uint32_t)count;
-    if (stream->taken >= PROVEN_READER_BYTES)
+    if (stream_reads_well(stream))
         setsockopt(stream->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){0}, sizeof(int));
 }
 

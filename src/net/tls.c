@@ -7,8 +7,8 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
-/* Plaintext per write. Much less wastes system calls; much more falls out of the cache. */
-enum { SEAL_BUDGET = 16 * TLS_RECORD_MAX };
+/* Plaintext per write. More is cheaper, but stays in memory if the client stops reading. */
+enum { SEAL_BUDGET = 8 * TLS_RECORD_MAX, GOOD_READER_SEAL_BUDGET = 63 * TLS_RECORD_MAX };
 
 static int read_ciphertext(BIO *bio, char *out, size_t wanted, size_t *count)
 {
@@ -171,9 +171,10 @@ void tls_seal(struct stream *stream)
     struct tls *tls = stream->tls;
     if (stream->handshaking || tls->shut || !stream_open(stream))
         return;
+    size_t budget = stream_reads_well(stream) ? GOOD_READER_SEAL_BUDGET : SEAL_BUDGET;
     /* A small remainder goes with this write, rather than cost a turn of its own. */
     while (tls->plain.length > 0 &&
-           (stream->output.length < SEAL_BUDGET || tls->plain.length <= TLS_RECORD_MAX)) {
+           (stream->output.length < budget || tls->plain.length <= TLS_RECORD_MAX)) {
         struct span text = next_plaintext(&tls->plain, stream->net->record);
         size_t written;
         if (!SSL_write_ex(tls->ssl, text.data, text.length, &written)) {
