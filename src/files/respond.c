@@ -2,6 +2,7 @@
 
 #include "files/download.h"
 #include "files/path.h"
+#include "files/snapshot.h"
 #include "http/syntax.h"
 
 #include <errno.h>
@@ -51,7 +52,10 @@ static void send_ranges(struct files *files, ph_request *request, const struct e
         respond_with_error(files, request, entry->node.scope, entry->node.name, -ENOMEM);
         return;
     }
+    bool streams = !variant->content.data && request->head.method == HTTP_GET;
     http_respond(request, response);
+    if (streams)
+        snapshot_note_download(files, entry);
 }
 
 static void send_whole(struct files *files, ph_request *request, const struct entry *entry,

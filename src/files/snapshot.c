@@ -155,3 +155,12 @@ void snapshot_consider(struct files *files, struct entry *entry)
             take(files, entry, variant);
     }
 }
+
+void snapshot_note_download(struct files *files, const struct entry *entry)
+{
+    struct entry *cached = cache_find(files, entry->node.scope, entry->node.name);
+    if (cached != entry)
+        return;
+    snapshot_consider(files, cached);
+    cached->renewals++;
+}

@@ -6,3 +6,5 @@
 
 /* For an entry that was found unchanged. The pool takes a snapshot if one would pay. */
 void snapshot_consider(struct files *files, struct entry *entry);
+/* A file that is downloaded again and again is busy too, before any revalidation can show it. */
+void snapshot_note_download(struct files *files, const struct entry *entry);
