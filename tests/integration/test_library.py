@@ -11,6 +11,11 @@ import pytest
 
 from harness import BUILD, Connection, Process, run, wait_until, write_file
 
+BUILD_MODE = re.findall(r"(?m)^MODE_CFLAGS = .*", (BUILD / "Makefile").read_text())[0]
+without_gcov = pytest.mark.skipif(
+    "--coverage" in BUILD_MODE, reason="gcov's run-time is linked in, with its own symbols"
+)
+
 
 def checked(*command, **options):
     result = run(*command, **options)
@@ -41,8 +46,7 @@ class Installation:
             flags[flags.index("-lphased")] = "-l:libphased.a"
         # An instrumented library needs its run-time support in the program.
         makefile = (BUILD / "Makefile").read_text()
-        mode = re.findall(r"(?m)^MODE_CFLAGS = .*", makefile)[0]
-        flags += re.findall(r"-fsanitize=\S+|--coverage", mode)
+        flags += re.findall(r"-fsanitize=\S+|--coverage", BUILD_MODE)
         compiler = shlex.split(re.findall(r"(?m)^CC = (.*)", makefile)[0])
         strict = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror"]
         source = self.find(f"{example}.c")
@@ -63,6 +67,7 @@ def installed(tmp_path_factory):
     return Installation(tmp_path_factory.mktemp("stage"))
 
 
+@without_gcov
 @pytest.mark.parametrize(("library", "table"), [("libphased.so", "-D"), ("libphased.a", "-g")])
 def test_exactly_the_declared_functions_are_exported(installed, library, table):
     headers = "".join(path.read_text() for path in installed.stage.rglob("*.h"))
@@ -72,6 +77,7 @@ def test_exactly_the_declared_functions_are_exported(installed, library, table):
     assert set(re.findall(r"(?m)^\w+ \w (\S+)$", symbols)) == declared
 
 
+@without_gcov
 def test_the_library_cannot_exit_or_handle_signals(installed):
     imports = checked("nm", "-D", "--undefined-only", installed.find("libphased.so"))
     assert " malloc" in imports
