@@ -117,7 +117,9 @@ def test_h2load(daemon, files, folder, tls, flags):
     listed = write_file(folder / "urls", "\n".join(urls(daemon, files, tls)))
     count = 4 * len(files)
     output = succeed("h2load", *flags, "-c4", "-m16", f"-n{count}", "-i", listed)
-    assert f"{count} succeeded, 0 failed" in output and f"{count} 2xx" in output
+    assert f"{count} succeeded, 0 failed" in output, output
+    # It counts an HTTP/1.1 status twice when two of its reads share the reason phrase.
+    assert " 2xx, 0 3xx, 0 4xx, 0 5xx" in output, output
     assert f"({4 * sum(map(len, files.values()))}) data" in output
     assert ("Application protocol: h2" in output) == ("--h1" not in flags)
 
