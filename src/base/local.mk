@@ -2,6 +2,7 @@ libcore_la_SOURCES += \
 	src/base/block_cache.c src/base/block_cache.h \
 	src/base/buffer.c src/base/buffer.h \
 	src/base/clock.h \
+	src/base/embed.h \
 	src/base/encoding.h \
 	src/base/list.h \
 	src/base/log.c src/base/log.h \

@@ -1,10 +1,8 @@
 #include "daemon/welcome.h"
 
-__asm__(".pushsection .rodata\n"
-        "welcome_template: .incbin \"" WELCOME_PAGE "\"\n"
-        ".byte 0\n"
-        ".popsection");
-__attribute__((visibility("hidden"))) extern const char welcome_template[];
+#include "base/embed.h"
+
+EMBED_FILE(welcome_template, WELCOME_PAGE)
 
 static void append_dashboard(struct buffer *page, const struct sockets *sockets)
 {

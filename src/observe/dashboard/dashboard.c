@@ -1,5 +1,7 @@
 #include "observe/dashboard/dashboard.h"
 
+#include "base/embed.h"
+
 #define HTML "text/html; charset=utf-8"
 #define CSS "text/css; charset=utf-8"
 #define SCRIPT "text/javascript; charset=utf-8"
@@ -28,14 +30,7 @@
     X(timeline_js, "timeline.js", SCRIPT)                                                          \
     X(trends_js, "trends.js", SCRIPT)
 
-/* The assembler searches the compiler's -I folders. */
-#define EMBED(symbol, file, type)                                                                  \
-    __asm__(".pushsection .rodata\n"                                                               \
-            "dashboard_" #symbol ": .incbin \"observe/dashboard/" file "\"\n"                      \
-            "dashboard_" #symbol "_end:\n"                                                         \
-            ".popsection");                                                                        \
-    __attribute__((visibility("hidden"))) extern const char dashboard_##symbol[],                  \
-        dashboard_##symbol##_end[];
+#define EMBED(symbol, file, type) EMBED_FILE(dashboard_##symbol, "observe/dashboard/" file)
 EMBED(page, "index.html", HTML)
 EACH_ASSET(EMBED)
 
