@@ -55,10 +55,17 @@ static struct worker *choose_worker(struct worker *self)
     return chosen;
 }
 
+static void adopt(struct worker *worker, int fd, const struct peer *peer, unsigned flags)
+{
+    http_server_adopt(worker->server, fd, peer, flags);
+    if (worker->files)
+        files_return_descriptors(worker->files);
+}
+
 static void take_over(struct task *task)
 {
     struct handover *handover = container_of(task, struct handover, task);
-    http_server_adopt(handover->to->server, handover->fd, &handover->peer, handover->flags);
+    adopt(handover->to, handover->fd, &handover->peer, handover->flags);
     if (atomic_fetch_sub(&handover->to->incoming, 1) == CLOSING + 1)
         worker_close(handover->to);
     free(handover);
@@ -104,7 +111,7 @@ static void place(struct listener *listener, int fd, const struct peer *peer)
     struct handover *handover = to == self ? NULL : malloc(sizeof *handover);
     if (!handover || !announce_handover(to)) {
         free(handover);
-        http_server_adopt(self->server, fd, peer, acceptor->flags);
+        adopt(self, fd, peer, acceptor->flags);
         return;
     }
     *handover = (struct handover){.to = to, .peer = *peer, .fd = fd, .flags = acceptor->flags};

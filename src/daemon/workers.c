@@ -52,21 +52,26 @@ static uint64_t connection_share(const struct worker *worker, const struct confi
     return MAX(1, total / team->count + (worker->number < total % team->count));
 }
 
-static struct files_limits file_limits(const struct workers *team)
+static struct files_limits file_limits(const struct worker *worker)
 {
-    const struct config *config = team->generation->config;
-    return (struct files_limits){.cache_size = config->cache_size,
-                                 .max_descriptors = capacity_cached_files(&team->capacity),
-                                 .first_reserved_fd = capacity_first_reserved(&team->capacity),
-                                 .max_pool_queue = config->max_pool_queue,
-                                 .pool_threads = team->capacity.pool_threads};
+    const struct capacity *capacity = &worker->team->capacity;
+    const struct config *config = worker->team->generation->config;
+    return (struct files_limits){
+        .cache_size = config->cache_size,
+        .max_descriptors = capacity_cached_files(capacity),
+        .connection_room = capacity_connections(capacity) / capacity->workers,
+        .connections = &worker->figures->connections,
+        .first_reserved_fd = capacity_first_reserved(capacity),
+        .max_pool_queue = config->max_pool_queue,
+        .pool_threads = capacity->pool_threads,
+    };
 }
 
 /* All that can fail, so that a reload takes effect on every worker or on none. */
 static int prepare(struct worker *worker)
 {
     const struct generation *generation = worker->team->generation;
-    struct files_limits limits = file_limits(worker->team);
+    struct files_limits limits = file_limits(worker);
     if (generation->config->sites && !worker->files &&
         !(worker->files = files_new(worker->loop, generation->config->sites, &limits)))
         return -ENOMEM;
@@ -95,7 +100,7 @@ static int commit(struct worker *worker)
 {
     const struct generation *generation = worker->team->generation;
     const struct config *config = generation->config;
-    struct files_limits limits = file_limits(worker->team);
+    struct files_limits limits = file_limits(worker);
     worker->has_sites = config->sites != NULL;
     if (config->sites)
         files_configure(worker->files, config->sites, &limits);

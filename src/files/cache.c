@@ -82,6 +82,13 @@ size_t cache_release_descriptors(struct files *files, size_t limit, uint64_t cut
     return count;
 }
 
+void files_return_descriptors(struct files *files)
+{
+    while (descriptors_held(files) > descriptors_allowed(files) &&
+           cache_release_descriptors(files, 1, UINT64_MAX) > 0)
+        continue;
+}
+
 bool cache_make_room(struct files *files, size_t bytes, uint64_t cutoff)
 {
     while (bytes_used(files) + bytes > files->limits.cache_size) {
@@ -99,9 +106,7 @@ void cache_trim(struct files *files)
     while (files->missing.bytes > (share < MISSING_BYTES_MAX ? share : MISSING_BYTES_MAX))
         evict(files, oldest(&files->missing));
     cache_make_room(files, 0, UINT64_MAX);
-    while (descriptors_held(files) > files->limits.max_descriptors &&
-           cache_release_descriptors(files, 1, UINT64_MAX) > 0)
-        continue;
+    files_return_descriptors(files);
     cache_publish_size(files);
 }
 

@@ -39,8 +39,17 @@ static inline size_t descriptors_held(const struct files *files)
     return counter_get(&files->figures->descriptors);
 }
 
-/* Whether a small file may keep one. An eighth of the limit is left for those that need theirs. */
+/* Only half of what connections leave unused is borrowed, so that downloads still find some. */
+static inline size_t descriptors_allowed(const struct files *files)
+{
+    const struct files_limits *limits = &files->limits;
+    size_t open = limits->connections ? counter_get(limits->connections) : 0;
+    size_t unused = limits->connection_room > open ? limits->connection_room - open : 0;
+    return limits->max_descriptors + unused / 2;
+}
+
+/* Whether a small file may keep one. Some are left for the files that need theirs. */
 static inline bool descriptors_to_spare(const struct files *files)
 {
-    return descriptors_held(files) < files->limits.max_descriptors / 8 * 7;
+    return descriptors_held(files) + files->limits.max_descriptors / 8 < descriptors_allowed(files);
 }

@@ -274,6 +274,18 @@ static bool reopen_unchanged(struct files *files, struct entry *entry, struct va
     return unchanged;
 }
 
+/* An entry that is due for a check has left the CPU's cache. These reads overlap with the check. */
+static void prefetch_for_response(const struct entry *entry)
+{
+    const struct variant *variant = &entry->variants[0];
+    const void *needed[] = {variant->fields,        variant->fields + variant->etag_start,
+                            variant->content.owner, entry->used.next,
+                            entry->used.prev,       entry->holding.next,
+                            entry->holding.prev};
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        __builtin_prefetch(needed[i]);
+}
+
 bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
 {
     struct folder *folder = entry->folder;
@@ -281,6 +293,7 @@ bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
         !stamp_holds(&entry->folder_stamp, &folder->stamp))
         return false;
     uint64_t fresh_until = folder->fresh_until;
+    prefetch_for_response(entry);
     for (unsigned i = 0; i < entry->variant_count; i++) {
         struct variant *variant = &entry->variants[i];
         if (variant->descriptor ? !held_unchanged(variant)

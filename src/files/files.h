@@ -2,6 +2,7 @@
 #pragma once
 
 #include "files/sites.h"
+#include "loop/figures.h"
 
 #include <phased/http.h>
 
@@ -11,9 +12,12 @@ struct files;
 struct files_limits {
     size_t cache_size;      /* bytes of content and bookkeeping */
     size_t max_descriptors; /* kept open to check cached files cheaply */
-    int first_reserved_fd;  /* a download may not keep one this high; 0 if it may keep any */
-    size_t max_pool_queue;  /* lookups that may wait for a pool thread; 503 past it */
-    unsigned pool_threads;  /* as given to ph_loop_new: one slow mount never gets them all */
+    /* More may be borrowed from the room for connections, less the number that are open. */
+    size_t connection_room;
+    const counter *connections; /* NULL for none */
+    int first_reserved_fd;      /* a download may not keep one this high; 0 if it may keep any */
+    size_t max_pool_queue;      /* lookups that may wait for a pool thread; 503 past it */
+    unsigned pool_threads;      /* as given to ph_loop_new: one slow mount never gets them all */
 };
 
 extern const struct files_limits files_default_limits;
@@ -27,6 +31,8 @@ void files_configure(struct files *files, struct sites *sites, const struct file
  * returning: the stop deadline has to end the process. */
 void files_free(struct files *files);
 
+/* For each new connection: closes borrowed descriptors that are no longer to spare. */
+void files_return_descriptors(struct files *files);
 /* Closes some descriptors that are only kept for speed. False if there are none. */
 bool files_release_descriptors(struct files *files);
 

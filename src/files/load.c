@@ -252,21 +252,32 @@ static int look_up(struct files *files, const struct site *site, struct span pat
     return start(files, &finding, &result->load);
 }
 
+static uint64_t not_before(const struct files *files, uint64_t asked_at)
+{
+    return asked_at > files->meter->now ? asked_at : files->meter->now;
+}
+
+bool load_confirm(struct files *files, struct entry *entry, uint64_t asked_at)
+{
+    if (asked_at < entry->fresh_until) {
+        counter_add(&files->figures->hits, 1);
+        return true;
+    }
+    if (!entry_revalidate(files, entry, not_before(files, asked_at)))
+        return false;
+    counter_add(&files->figures->revalidations, 1);
+    cache_touch(files, entry);
+    snapshot_consider(files, entry);
+    return true;
+}
+
 int load_path(struct files *files, const struct site *site, struct span path, uint64_t asked_at,
               struct load_result *result)
 {
     *result = (struct load_result){0};
-    uint64_t now = asked_at > files->meter->now ? asked_at : files->meter->now;
     struct entry *entry = cache_find(files, site, path);
-    if (entry && asked_at < entry->fresh_until) {
-        counter_add(&files->figures->hits, 1);
-    } else if (entry && entry_revalidate(files, entry, now)) {
-        counter_add(&files->figures->revalidations, 1);
-        cache_touch(files, entry);
-        snapshot_consider(files, entry);
-    } else {
-        return look_up(files, site, path, entry, now, result);
-    }
+    if (!entry || !load_confirm(files, entry, asked_at))
+        return look_up(files, site, path, entry, not_before(files, asked_at), result);
     ref_hold(&entry->ref);
     result->entry = entry;
     return 0;

@@ -29,6 +29,8 @@ struct load_result {
     struct load *load;   /* to wait on; borrowed */
 };
 
+/* Whether a cached entry may answer a request made at `asked_at`. It never waits for a disk. */
+bool load_confirm(struct files *files, struct entry *entry, uint64_t asked_at);
 /* For a request made at `asked_at`. Returns 0 or -errno: -EBUSY for a full queue. */
 int load_path(struct files *files, const struct site *site, struct span path, uint64_t asked_at,
               struct load_result *result);

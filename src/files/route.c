@@ -185,15 +185,13 @@ void files_handle(ph_request *request, void *arg)
 {
     struct files *files = arg;
     const struct site *site = sites_match(files->sites, request->head.host);
-    const struct entry *entry = cache_find(files, site, request->head.path);
-    if (entry && request->started_at < entry->fresh_until && entry->status == ENTRY_FILE &&
-        entry->as_sent && request->head.method <= HTTP_HEAD &&
-        (request->secure || !site->https_port)) {
-        counter_add(&files->figures->hits, 1);
+    struct entry *entry = cache_find(files, site, request->head.path);
+    if (entry && entry->status == ENTRY_FILE && entry->as_sent &&
+        request->head.method <= HTTP_HEAD && (request->secure || !site->https_port) &&
+        load_confirm(files, entry, request->started_at))
         respond_with_file(files, request, entry, SPAN(""));
-    } else {
+    else
         handle_in_full(files, request);
-    }
 }
 
 static void account_for_wait(const struct waiter *waiter)

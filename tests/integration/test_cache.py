@@ -3,7 +3,7 @@
 import os
 import random
 import shutil
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import product
 from pathlib import Path
 
@@ -112,8 +112,30 @@ def test_memory_and_descriptors_stay_within_their_limits(phased, root):
             assert fetch(f"/{number % 60}/{number}").body == b"%5d" % number * 2000
     metrics = daemon.metrics()
     assert 2**19 < metrics.sum("phased_cache_bytes") <= 2**20
-    assert 0 < metrics.sum("phased_cache_descriptors") <= 50
+    assert 0 < metrics.sum("phased_cache_descriptors") <= 100
     assert metrics.sum("phased_cache_evictions_total") > 0
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_files_borrow_descriptors_until_connections_need_them(phased, root, workers):
+    limit = 600
+    for number in range(limit):
+        write_file(root / str(number), "text")
+    let_stamps_settle()
+    daemon = phased("--workers", workers, prefix=["prlimit", f"--nofile={limit}"])
+    room = limit - limit // 8 - 32 - 8 * workers
+    with ExitStack() as stack:
+        clients = [stack.enter_context(daemon.connect()) for _ in range(workers)]
+        for _ in range(3):
+            let_changes_show()
+            for client, number in product(clients, range(limit)):
+                assert client.get(f"/{number}").status == 200
+        assert daemon.metrics().sum("phased_cache_descriptors") > limit // 4
+        while len(clients) < room - 2 * workers:
+            clients.append(stack.enter_context(daemon.connect()))
+            assert clients[-1].get("/0").status == 200
+        assert all(client.get("/1").status == 200 for client in clients)
+        assert daemon.metrics().sum("phased_cache_descriptors") <= limit // 8 + 2 * workers
 
 
 @pytest.mark.parametrize("pattern", ["/absent-{}", "/absent-{}/below", "/absent-é{}"])
