@@ -3,6 +3,7 @@ libcore_la_SOURCES += \
 	src/net/listener.c src/net/listener.h \
 	src/net/net.c src/net/net.h \
 	src/net/output.c src/net/output.h \
+	src/net/read_batch.c \
 	src/net/socket_calls.c src/net/socket_calls.h \
 	src/net/stream.c src/net/stream.h \
 	src/net/stream_receive.c \

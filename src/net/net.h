@@ -19,6 +19,7 @@ struct read_slot {
         struct cmsghdr aligned;
         char bytes[CMSG_SPACE(sizeof(struct timespec))];
     } control;
+    uint64_t arrived_at;
 };
 
 struct net {
@@ -59,7 +60,21 @@ void net_unpark(struct task *task);
 void stream_poll(struct task *task);
 /* Registers with the poller unless that is done. A stream that is served in one turn never is. */
 void stream_watch(struct stream *stream, bool for_writing);
+void stream_queue_poll(struct stream *stream);
+
+/* Reads for this stream and, while the slots are free, for those whose turn comes next. */
+void read_batch_start(struct stream *stream);
 void stream_release_slot(struct stream *stream);
+
+static inline struct stream *stream_of_task(struct task *task)
+{
+    return container_of(task, struct stream, watcher.task);
+}
+
+static inline bool stream_wants_read(const struct stream *stream)
+{
+    return (stream->watcher.ready & (EV_READ | EV_CLOSED)) && !stream->paused && !stream->ended;
+}
 
 /* Whether the client has taken enough to be trusted with large buffers. */
 static inline bool stream_reads_well(const struct stream *stream)

@@ -35,7 +35,9 @@ static void prepare(struct io_uring_sqe *entry, enum socket_direction direction,
 {
     const struct iovec *first = call->message.msg_iov;
     int flags = call->flags | MSG_DONTWAIT;
-    if (direction == SOCKET_RECEIVE)
+    if (direction == SOCKET_RECEIVE && !call->message.msg_control)
+        io_uring_prep_recv(entry, call->fd, first->iov_base, first->iov_len, flags);
+    else if (direction == SOCKET_RECEIVE)
         io_uring_prep_recvmsg(entry, call->fd, &call->message, (unsigned)flags);
     else if (call->message.msg_iovlen == 1)
         io_uring_prep_send(entry, call->fd, first->iov_base, first->iov_len, flags);

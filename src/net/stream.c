@@ -24,14 +24,16 @@ void stream_watch(struct stream *stream, bool for_writing)
         (stream->watcher.active && (stream->watching_write || !for_writing)))
         return;
     stream->watching_write = for_writing;
+    stream->queued_on_arrival &= !for_writing;
     short events = (short)(EV_READ | EV_CLOSED | EV_ET | (for_writing ? EV_WRITE : 0));
     int err = watcher_start(&stream->watcher, stream->fd, events);
     if (err)
         stream_fail(stream, err);
 }
 
-static void queue_poll(struct stream *stream)
+void stream_queue_poll(struct stream *stream)
 {
+    stream->queued_on_arrival = false;
     if (stream_open(stream))
         task_queue(stream_loop(stream), QUEUE_POLL, &stream->watcher.task);
 }
@@ -53,7 +55,7 @@ void stream_start(struct stream *stream, int fd, unsigned flags)
     if (ph_loop_phase(stream_loop(stream)) == PH_PHASE_POLL)
         list_append(poll_remaining(stream_loop(stream)), &stream->watcher.task.node);
     else
-        queue_poll(stream);
+        stream_queue_poll(stream);
 }
 
 static void stop_io(struct stream *stream)
@@ -69,7 +71,7 @@ static void stop_io(struct stream *stream)
 
 static void report_failure(struct task *task)
 {
-    struct stream *stream = container_of(task, struct stream, watcher.task);
+    struct stream *stream = stream_of_task(task);
     stream->ops->failed(stream, stream->error);
 }
 
@@ -85,7 +87,7 @@ void stream_fail(struct stream *stream, int error)
 
 static void report_closed(struct task *task)
 {
-    struct stream *stream = container_of(task, struct stream, watcher.task);
+    struct stream *stream = stream_of_task(task);
     struct tls *tls = stream->tls;
     ph_loop_unref(stream_loop(stream));
     stream->ops->closed(stream);
@@ -113,12 +115,12 @@ void stream_pause(struct stream *stream)
 void stream_resume(struct stream *stream)
 {
     if (stream->paused && (stream->watcher.ready & EV_READ))
-        queue_poll(stream);
+        stream_queue_poll(stream);
     stream->paused = false;
 }
 
 void stream_wake(struct stream *stream)
 {
     stream->wake_wanted = true;
-    queue_poll(stream);
+    stream_queue_poll(stream);
 }

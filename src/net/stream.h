@@ -50,6 +50,7 @@ struct stream {
     uint8_t slot;   /* 1 + the batch slot that holds its next read, or 0 */
     bool served : 1, connecting : 1, paused : 1, wake_wanted : 1, blocked : 1, watching_write : 1;
     bool ended : 1, ending : 1, write_shut : 1, closing : 1, handshaking : 1, backlog : 1;
+    bool queued_on_arrival : 1; /* only new input can queue it, so its place tells when that came */
 };
 
 /* The stream keeps the loop alive until it has closed. Returns 0 or -ENOMEM, and after an error

@@ -1,4 +1,4 @@
-/* A stream's poll phase: readiness, budgets, and reads made in batches. */
+/* A stream's poll phase: readiness, budgets, and the delivery of what was read. */
 #include "loop/meter.h"
 #include "net/net.h"
 #include "net/tls.h"
@@ -6,94 +6,7 @@
 #include <errno.h>
 #include <poll.h>
 
-enum {
-    HANDSHAKE_BUDGET = 8, /* reads per turn, of which every other one costs about 0.3 ms */
-    LONE_SLOT = READ_SLOTS - 1,
-};
-
-#define CLOCK_JUMP (5 * NS_PER_MS)
-
-static struct stream *stream_of(struct task *task)
-{
-    return container_of(task, struct stream, watcher.task);
-}
-
-static bool wants_read(const struct stream *stream)
-{
-    return (stream->watcher.ready & (EV_READ | EV_CLOSED)) && !stream->paused && !stream->ended;
-}
-
-static bool joins_batch(const struct stream *stream)
-{
-    return stream->served && !stream->handshaking && wants_read(stream);
-}
-
-static void take_slot(struct stream *stream, size_t index)
-{
-    struct net *net = stream->net;
-    struct read_slot *slot = &net->slots[index];
-    slot->vector = (struct iovec){net->buffers[index], READ_BUDGET};
-    net->reads[index].fd = stream->fd;
-    net->reads[index].message = (struct msghdr){
-        .msg_iov = &slot->vector,
-        .msg_iovlen = 1,
-        .msg_control = &slot->control,
-        .msg_controllen = sizeof slot->control,
-    };
-    slot->control.aligned.cmsg_type = 0;
-    stream->slot = (uint8_t)(index + 1);
-    net->slots_held++;
-}
-
-void stream_release_slot(struct stream *stream)
-{
-    if (stream->slot)
-        stream->net->slots_held--;
-    stream->slot = 0;
-}
-
-/* The kernel stamps packets with the wall clock, so a jump would pass for a wait. */
-static void compare_clocks(struct net *net)
-{
-    uint64_t wall = clock_read(CLOCK_REALTIME);
-    net->read_at = clock_now();
-    uint64_t offset = wall - net->read_at;
-    if (offset - net->wall_offset + CLOCK_JUMP > 2 * CLOCK_JUMP)
-        net->earliest_arrival = net->read_at;
-    net->wall_offset = offset;
-}
-
-/* Reads for this stream and, while the slots are free, for those whose turn comes next. */
-static void read_ahead(struct stream *stream)
-{
-    struct net *net = stream->net;
-    size_t first = net->slots_held == 0 ? 0 : LONE_SLOT;
-    size_t count = 0;
-    take_slot(stream, first + count++);
-    if (first == 0 && joins_batch(stream)) {
-        struct list *remaining = poll_remaining(net->loop);
-        for (struct list *node = remaining->next; node != remaining && count < SOCKET_CALLS_MAX;
-             node = node->next) {
-            struct task *task = container_of(node, struct task, node);
-            if (task->run == stream_poll && joins_batch(stream_of(task)))
-                take_slot(stream_of(task), count++);
-        }
-    }
-    socket_calls_run(&net->ring, SOCKET_RECEIVE, &net->reads[first], count);
-    compare_clocks(net);
-}
-
-static uint64_t arrival_time(const struct net *net, const struct read_slot *slot)
-{
-    if (slot->control.aligned.cmsg_type != SCM_TIMESTAMPNS)
-        return net->read_at;
-    struct timespec stamp;
-    memcpy(&stamp, slot->control.bytes + CMSG_LEN(0), sizeof stamp);
-    uint64_t arrived_at = timespec_ns(stamp) - net->wall_offset;
-    if (arrived_at > net->read_at)
-        return net->read_at;
-    return arrived_at > net->earliest_arrival ? arrived_at : net->earliest_arrival;
-}
+enum { HANDSHAKE_BUDGET = 8 }; /* reads per turn, of which every other one costs about 0.3 ms */
 
 static bool was_reset(const struct stream *stream)
 {
@@ -109,22 +22,29 @@ static bool more_to_read(const struct stream *stream, size_t length)
     return !stream->served && was_reset(stream);
 }
 
+static void await_arrival(struct stream *stream)
+{
+    stream->watcher.ready = 0;
+    stream->queued_on_arrival = !stream->watching_write;
+}
+
 static void deliver(struct stream *stream)
 {
     struct net *net = stream->net;
     size_t index = stream->slot - 1U;
     ssize_t result = net->reads[index].result;
     stream_release_slot(stream);
+    stream->queued_on_arrival = false;
     if (result == -EAGAIN) {
-        stream->watcher.ready = 0;
+        await_arrival(stream);
     } else if (result == 0) {
         stream->ended = true;
         stream->ops->ended(stream);
     } else if (result > 0) {
         struct span bytes = {net->buffers[index], (size_t)result};
-        uint64_t arrived_at = arrival_time(net, &net->slots[index]);
+        uint64_t arrived_at = net->slots[index].arrived_at;
         if (!more_to_read(stream, bytes.length))
-            stream->watcher.ready = 0;
+            await_arrival(stream);
         if (stream->handshaking) /* requests report their own arrival */
             meter_event_arrived(loop_meter(net->loop), arrived_at);
         if (stream->tls)
@@ -176,12 +96,12 @@ static void receive(struct stream *stream)
         }
     }
     if (!stream->slot)
-        read_ahead(stream);
+        read_batch_start(stream);
     deliver(stream);
     if (!stream->ending)
         stream_watch(stream, false);
-    if (stream_open(stream) && wants_read(stream))
-        task_queue(net->loop, QUEUE_POLL, &stream->watcher.task);
+    if (stream_wants_read(stream))
+        stream_queue_poll(stream);
 }
 
 static void finish_connecting(struct stream *stream)
@@ -195,7 +115,7 @@ static void finish_connecting(struct stream *stream)
         return;
     }
     stream->connecting = false;
-    if (wants_read(stream)) /* in a callback of its own, after this one's drain */
+    if (stream_wants_read(stream)) /* in a callback of its own, after this one's drain */
         task_queue(stream_loop(stream), QUEUE_POLL, &stream->watcher.task);
     if (stream_unsent(stream) > 0 || stream->ending)
         stream_cork(stream);
@@ -205,7 +125,7 @@ static void finish_connecting(struct stream *stream)
 
 void stream_poll(struct task *task)
 {
-    struct stream *stream = stream_of(task);
+    struct stream *stream = stream_of_task(task);
     bool writable = stream->watcher.ready & EV_WRITE;
     stream->watcher.ready &= ~EV_WRITE;
     if (stream->connecting) {
@@ -221,6 +141,6 @@ void stream_poll(struct task *task)
         stream->wake_wanted = false;
         stream->ops->woken(stream);
     }
-    if (stream_open(stream) && (stream->slot || wants_read(stream)))
+    if (stream_open(stream) && (stream->slot || stream_wants_read(stream)))
         receive(stream);
 }

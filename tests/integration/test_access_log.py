@@ -2,10 +2,13 @@
 
 import json
 import os
+import random
 import re
 import resource
 import signal
 import threading
+import time
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -183,3 +186,34 @@ def test_a_stalled_disk_does_not_prevent_a_stop(phased, log, stalled):
         fetch(connection, range(200), "x" * 1000)
     daemon.stop()
     assert re.search(r"gave up waiting for \d+ lines of the access log", daemon.log)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_each_request_of_a_crowd_is_timed_from_its_own_arrival(phased, log, seed):
+    """Bursts and pauses, while the daemon is frozen: some times are interpolated, and some not."""
+    daemon = phased("--workers", 1, "--access-log", log, "--access-log-format", "json")
+    dice = random.Random(seed)
+    with ExitStack() as stack:
+        clients = [stack.enter_context(daemon.connect()) for _ in range(150)]
+        assert all(client.get("/a.txt").status == 200 for client in clients)
+        dice.shuffle(clients)
+        pauses = dice.sample(range(len(clients)), 5)
+        daemon.signal(signal.SIGSTOP)
+        stack.callback(daemon.signal, signal.SIGCONT)
+        wait_until(lambda: ") T " in (daemon.worker_task() / "stat").read_text())
+        sent = []
+        for number, client in enumerate(clients):
+            time.sleep(0.08 * (number in pauses))
+            before = time.monotonic()
+            client.send(f"GET /a.txt?{number} HTTP/1.1\r\nHost: h\r\n\r\n")
+            sent.append((before, time.monotonic()))
+        time.sleep(0.05)
+        thawed = time.monotonic()
+        daemon.signal(signal.SIGCONT)
+        assert all(client.read_response().status == 200 for client in clients)
+        assert clients[0].get("/a.txt").status == 200  # so the turn has ended
+        done = time.monotonic()
+    lines = [json.loads(line) for line in wait_for_lines(log, 2 * len(clients) + 1)]
+    durations = {line["target"]: line["duration_ms"] / 1000 for line in lines}
+    for number, (before, after) in enumerate(sent):
+        assert (thawed - after) * 7 / 8 <= durations[f"/a.txt?{number}"] <= (done - before) * 9 / 8
