@@ -52,3 +52,4 @@ include man/local.mk
 include contrib/prometheus/local.mk
 include contrib/grafana/local.mk
 include contrib/bench/local.mk
+include contrib/bench/loop.mk
