@@ -6,68 +6,83 @@
 
 struct call {
     struct task task;
+    ph_loop *loop;
     ph_fn *fn;
     void *arg;
-    struct meter *meter;
-    uint64_t posted_at; /* 0 unless it came from ph_loop_post */
 };
+
+/* From malloc, because the loop's blocks are for its own thread. */
+struct post {
+    struct call call;
+    uint64_t posted_at;
+};
+
+static struct call *call_of(struct task *task)
+{
+    return container_of(task, struct call, task);
+}
 
 static void run_call(struct task *task)
 {
-    struct call call = *container_of(task, struct call, task);
+    struct call *call = call_of(task);
+    ph_fn *fn = call->fn;
+    void *arg = call->arg;
+    block_release(&call->loop->blocks, call);
+    fn(arg);
+}
+
+static void run_post(struct task *task)
+{
+    struct post post = *container_of(task, struct post, call.task);
     free(task);
-    if (call.posted_at)
-        meter_event_arrived(call.meter, call.posted_at);
-    call.fn(call.arg);
+    meter_event_arrived(post.call.loop->meter, post.posted_at);
+    post.call.fn(post.call.arg);
 }
 
 bool call_discard(struct task *task)
 {
-    if (task->run != run_call)
+    if (task->run == run_call)
+        block_release(&call_of(task)->loop->blocks, task);
+    else if (task->run == run_post)
+        free(task);
+    else
         return false;
-    free(task);
     return true;
 }
 
-static struct call *call_new(ph_loop *loop, const char *name, ph_fn *fn, void *arg)
+static int queue_call(ph_loop *loop, enum task_queue queue, const char *name, ph_fn *fn, void *arg)
 {
-    struct call *call = malloc(sizeof *call);
-    if (call) {
-        *call = (struct call){.fn = fn, .arg = arg, .meter = loop->meter};
-        task_init(&call->task, name, run_call);
-    }
-    return call;
-}
-
-static int queue_call(ph_loop *loop, enum task_queue queue, struct call *call)
-{
+    struct call *call = block_allocate(&loop->blocks, sizeof *call);
     if (!call)
         return -ENOMEM;
-    task_queue(loop, queue, &call->task);
+    *call = (struct call){.loop = loop, .fn = fn, .arg = arg};
+    task_init(&call->task, name, run_call);
+    list_append(&loop->queues[queue], &call->task.node);
     return 0;
 }
 
 int ph_next_tick(ph_loop *loop, const char *name, ph_fn *fn, void *arg)
 {
-    return queue_call(loop, QUEUE_TICK, call_new(loop, name, fn, arg));
+    return queue_call(loop, QUEUE_TICK, name, fn, arg);
 }
 
 int ph_queue_microtask(ph_loop *loop, const char *name, ph_fn *fn, void *arg)
 {
-    return queue_call(loop, QUEUE_MICROTASK, call_new(loop, name, fn, arg));
+    return queue_call(loop, QUEUE_MICROTASK, name, fn, arg);
 }
 
 int ph_queue_pending(ph_loop *loop, const char *name, ph_fn *fn, void *arg)
 {
-    return queue_call(loop, QUEUE_PENDING, call_new(loop, name, fn, arg));
+    return queue_call(loop, QUEUE_PENDING, name, fn, arg);
 }
 
 int ph_loop_post(ph_loop *loop, const char *name, ph_fn *fn, void *arg)
 {
-    struct call *call = call_new(loop, name, fn, arg);
-    if (!call)
+    struct post *post = malloc(sizeof *post);
+    if (!post)
         return -ENOMEM;
-    call->posted_at = clock_now();
-    task_post(loop, &call->task);
+    *post = (struct post){{.loop = loop, .fn = fn, .arg = arg}, clock_now()};
+    task_init(&post->call.task, name, run_post);
+    task_post(loop, &post->call.task);
     return 0;
 }

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 
 enum { NODE_POOL_THREADS = 4, PENDING_ROUNDS = 8 };
+enum { GROUP_MAX = 64, STREAK_PER_GROUP = 4 };
+
+#define QUICK_GROUP (4 * NS_PER_US)
 
 static bool queued(const ph_loop *loop, enum task_queue queue)
 {
@@ -27,17 +30,55 @@ static bool invoke_next(ph_loop *loop, enum task_queue queue, ph_phase phase)
     return node != NULL;
 }
 
+static bool drain_due(const ph_loop *loop)
+{
+    return queued(loop, QUEUE_TICK) || queued(loop, QUEUE_MICROTASK) || queued(loop, QUEUE_DRAINED);
+}
+
+/* A drain that is due comes first, unless this is that drain. */
+static bool may_go_on(const ph_loop *loop, const struct list *queue, ph_phase phase)
+{
+    return !list_empty(queue) && (phase >= PH_PHASE_NEXT_TICK || !drain_due(loop));
+}
+
+/* How many callbacks may share a clock reading, after `streak` quick ones of their name. */
+static size_t group_limit(size_t streak)
+{
+    return streak / STREAK_PER_GROUP < GROUP_MAX ? streak / STREAK_PER_GROUP : GROUP_MAX;
+}
+
+/* Runs the queue until it is empty or a drain is due. A clock reading costs more than a small
+ * callback, so neighbours of one name are timed as a group while they are quick. */
+static inline void invoke_all(ph_loop *loop, struct list *queue, ph_phase phase)
+{
+    const char *name = NULL;
+    size_t streak = 0;
+    while (may_go_on(loop, queue, phase)) {
+        if (task_of(queue->next)->name != name)
+            streak = 0;
+        name = task_of(queue->next)->name;
+        loop->phase = phase;
+        meter_callback_begin(loop->meter, phase, name);
+        size_t limit = group_limit(streak);
+        size_t count = 0;
+        do {
+            struct task *task = task_of(list_shift(queue));
+            task->run(task);
+        } while (++count < limit && may_go_on(loop, queue, phase) &&
+                 task_of(queue->next)->name == name);
+        streak = meter_group_end(loop->meter, count) < QUICK_GROUP ? streak + count : 0;
+    }
+}
+
 static void drain(ph_loop *loop)
 {
-    if (!queued(loop, QUEUE_TICK) && !queued(loop, QUEUE_MICROTASK) && !queued(loop, QUEUE_DRAINED))
+    if (!drain_due(loop))
         return;
     ph_phase phase = loop->phase;
     meter_drain_begin(loop->meter);
     do {
-        while (invoke_next(loop, QUEUE_TICK, PH_PHASE_NEXT_TICK))
-            continue;
-        while (invoke_next(loop, QUEUE_MICROTASK, PH_PHASE_MICROTASK))
-            continue;
+        invoke_all(loop, &loop->queues[QUEUE_TICK], PH_PHASE_NEXT_TICK);
+        invoke_all(loop, &loop->queues[QUEUE_MICROTASK], PH_PHASE_MICROTASK);
     } while (queued(loop, QUEUE_TICK) || invoke_next(loop, QUEUE_DRAINED, PH_PHASE_MICROTASK));
     meter_drain_end(loop->meter);
     loop->phase = phase;
@@ -103,14 +144,19 @@ static void run_check(ph_loop *loop)
     if (list_empty(&loop->immediates) && !queued(loop, QUEUE_OUTPUT))
         return;
     begin_phase(loop, PH_PHASE_CHECK);
-    run_batch(loop, &loop->immediates);
+    list_move_all(&loop->batch, &loop->immediates);
+    while (!list_empty(&loop->batch)) {
+        invoke_all(loop, &loop->batch, PH_PHASE_CHECK);
+        drain(loop);
+    }
     run_batch(loop, &loop->queues[QUEUE_OUTPUT]);
     meter_phase_end(loop->meter);
 }
 
+/* The last reading will do to see that nothing is due: no callback has run since. */
 static void run_timers(ph_loop *loop)
 {
-    if (!queued(loop, QUEUE_BEFORE_TIMERS) && timers_deadline(&loop->timers) > clock_now())
+    if (!queued(loop, QUEUE_BEFORE_TIMERS) && timers_deadline(&loop->timers) > loop->meter->now)
         return;
     begin_phase(loop, PH_PHASE_TIMERS);
     run_batch(loop, &loop->queues[QUEUE_BEFORE_TIMERS]);
@@ -205,6 +251,7 @@ void ph_loop_free(ph_loop *loop)
     discard_all(&loop->idle_hooks);
     discard_all(&loop->prepare_hooks);
     timers_destroy(&loop->timers);
+    block_cache_free(&loop->blocks);
     poller_destroy(&loop->poller);
     if (loop->meter)
         meter_free(loop->meter);

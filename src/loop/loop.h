@@ -1,10 +1,12 @@
 /* The loop's state, for the files of src/loop. Other folders use task.h. */
 #pragma once
 
+#include "base/block_cache.h"
 #include "loop/meter.h"
 #include "loop/task.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #define NEVER UINT64_MAX
 
@@ -47,6 +49,7 @@ struct ph_loop {
     size_t immediate_refs; /* what keeps it awake, besides those and idle hooks */
     ph_phase phase;
     bool running, stopping;
+    struct block_cache blocks; /* for calls and immediates */
     struct timers timers;
     struct poller poller;
     struct pool pool;

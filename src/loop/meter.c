@@ -236,17 +236,17 @@ static void note_slowest(struct turn *turn, const char *name, uint64_t elapsed)
         turn->slowest.request.length = 0;
 }
 
-void meter_callback_end(struct meter *meter)
+uint64_t meter_group_end(struct meter *meter, size_t count)
 {
     struct turn *turn = &meter->turn;
     uint64_t elapsed = charge(meter, meter->phase);
-    counter_add(&meter->callbacks[meter->phase], 1);
-    turn->callbacks++;
+    counter_add(&meter->callbacks[meter->phase], count);
+    turn->callbacks += count;
 
     const char *name = atomic_load_explicit(&meter->running, memory_order_relaxed);
     struct callback_figures *named = find_name(meter, meter->phase, name);
     counter_add(&named->ns, elapsed);
-    counter_add(&named->calls, 1);
+    counter_add(&named->calls, count);
     named->turn_ns = elapsed + (named->turn == turn->number ? named->turn_ns : 0);
     named->turn = turn->number;
 
@@ -254,6 +254,12 @@ void meter_callback_end(struct meter *meter)
         note_slowest(turn, name, elapsed);
     if (elapsed >= SLOW_CALLBACK)
         record(meter, TRACE_CALLBACK, meter->phase, meter->now - elapsed);
+    return elapsed;
+}
+
+void meter_callback_end(struct meter *meter)
+{
+    meter_group_end(meter, 1);
 }
 
 /* A look that does not sleep is work: it belongs to poll, and to the turn that it ends. */

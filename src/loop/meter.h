@@ -1,7 +1,8 @@
 /* What the loop tells about itself. The loop's thread makes these calls, unless one says otherwise.
  *
- * The clock is read once per callback, at its end, and all time since the last reading goes to one
- * account: a phase, or the wait. A turn runs from one look at the kernel's events to the next. */
+ * The clock is read at the end of each callback, or group of quick ones, and all time since the
+ * last reading goes to one account: a phase, or the wait. A turn runs from one look at the kernel's
+ * events to the next. */
 #pragma once
 
 #include "base/clock.h"
@@ -34,7 +35,7 @@ struct mark {
 
 /* Counters and atomics are for any thread to read: see meter_read.h. */
 struct meter {
-    uint64_t now; /* the last clock reading: when the running callback began */
+    uint64_t now; /* the last clock reading: when the running callback, or its group, began */
     ph_phase phase;
     _Atomic unsigned account;
     _Atomic(const char *) running;
@@ -100,6 +101,8 @@ void meter_drain_end(struct meter *meter);
 /* Around every callback. `phase` is the current one, or a tick queue within a drain. */
 void meter_callback_begin(struct meter *meter, ph_phase phase, const char *name);
 void meter_callback_end(struct meter *meter);
+/* In place of that, after `count` callbacks of the name. Returns their time. */
+uint64_t meter_group_end(struct meter *meter, size_t count);
 /* Around the call to the kernel, inside poll. `deadline` is when the wait should end at the
  * latest: 0 for one that does not sleep, UINT64_MAX for never. */
 void meter_wait_begin(struct meter *meter, uint64_t deadline);
@@ -113,7 +116,8 @@ void meter_job_cancelled(struct meter *meter, const struct job *job);
 void meter_job_finished(struct meter *meter, const struct job *job);
 
 /* From within a callback: */
-/* It turns out to be doing `name`, such as a TLS handshake. */
+/* It turns out to be doing `name`, such as a TLS handshake. Not for a tick or an immediate,
+ * which may be one of a group. */
 void meter_rename(struct meter *meter, const char *name);
 /* It is handling an event that reached the kernel, or was posted, at `arrived_at`. */
 void meter_event_arrived(struct meter *meter, uint64_t arrived_at);
