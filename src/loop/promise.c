@@ -4,15 +4,17 @@
 #include "loop/promise.h"
 
 #include "base/log.h"
+#include "loop/loop.h"
 
 #include <errno.h>
+#include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum state { PENDING, FULFILLED, REJECTED };
+enum { SPARES_MAX = 16384 }; /* about 2 MiB */
 
 struct outcome {
-    enum state state;
+    bool rejected;
     int error;
     void *value;
 };
@@ -21,20 +23,30 @@ struct ph_promise {
     /* Among another's reactions, or a queued microtask, or among the owner's rejected. In each
      * place it counts as a reference. */
     struct task hop;
-    struct list owned, reactions;
+    struct list reactions;
     struct promise_owner *owner;
     size_t refs;
+    /* Once settled, its own. Until then, that of the promise that the hop reacts to. */
     struct outcome outcome;
-    struct outcome input; /* of the promise that the hop reacts to */
-    struct outcome kept;  /* what a finally's restorer puts back */
-    ph_promise *partner;  /* held: a leader, a finally's restorer, or the result of all or race */
-    ph_fulfilled_fn *on_fulfilled;
-    ph_rejected_fn *on_rejected;
-    ph_finally_fn *on_finally;
-    void *arg;
-    size_t inputs_left;
+    ph_promise *partner; /* held: a leader, a finally's restorer, or the result of all or race */
+    union {              /* set by whatever makes the promise that kind */
+        struct {
+            ph_fulfilled_fn *on_fulfilled;
+            ph_rejected_fn *on_rejected;
+            void *arg;
+        } then;
+        struct {
+            ph_finally_fn *fn;
+            void *arg;
+        } finally;
+        struct outcome kept; /* what a finally's restorer puts back */
+        size_t inputs_left;  /* of all */
+    };
+    bool settled;
     bool locked; /* it takes no resolve, reject or follow */
     bool handled;
+    bool is_finally;
+    struct list owned; /* last, because ASan guards the rest of a spare */
 };
 
 static ph_promise *promise_of(struct task *hop)
@@ -48,15 +60,37 @@ static ph_promise *shift_promise(struct list *hops)
     return node ? container_of(node, ph_promise, hop.node) : NULL;
 }
 
-ph_promise *promise_new(struct promise_owner *owner, const char *name)
+/* Out of line, like free_with_dependants, so that an ordinary hop need not save registers. */
+__attribute__((cold, noinline)) static ph_promise *allocate_promise(struct promise_owner *owner)
 {
     ph_promise *promise = malloc(sizeof *promise);
     if (!promise)
         return NULL;
-    *promise = (ph_promise){.owner = owner, .refs = 1};
-    task_init(&promise->hop, name, NULL);
+    *promise = (ph_promise){.owner = owner};
+    list_init(&promise->hop.node);
     list_init(&promise->reactions);
     list_append(&owner->promises, &promise->owned);
+    owner->allocated++;
+    return promise;
+}
+
+static ph_promise *take_spare(struct promise_owner *owner)
+{
+    ph_promise *promise = owner->spare;
+    ASAN_UNPOISON_MEMORY_REGION(promise, sizeof *promise);
+    owner->spare = promise->partner;
+    return promise;
+}
+
+inline ph_promise *promise_new(struct promise_owner *owner, const char *name)
+{
+    ph_promise *promise = owner->spare ? take_spare(owner) : allocate_promise(owner);
+    if (!promise)
+        return NULL;
+    promise->hop.name = name;
+    promise->refs = 1;
+    promise->partner = NULL;
+    promise->settled = promise->locked = promise->handled = promise->is_finally = false;
     owner->count++;
     return promise;
 }
@@ -73,53 +107,69 @@ static void drop_onto(struct list *dead, ph_promise *promise)
         list_append(dead, &promise->hop.node);
 }
 
+/* A spare stays on its owner's list with its links in order, so little is left to set up. */
+static inline void free_promise(ph_promise *promise)
+{
+    struct promise_owner *owner = promise->owner;
+    if (owner->allocated - --owner->count > SPARES_MAX) {
+        owner->allocated--;
+        list_remove(&promise->owned);
+        free(promise);
+        return;
+    }
+    promise->partner = owner->spare;
+    owner->spare = promise;
+    ASAN_POISON_MEMORY_REGION(promise, offsetof(ph_promise, owned));
+}
+
 /* A work list rather than recursion, because a chain can be any length. */
-void ph_promise_release(ph_promise *promise)
+__attribute__((noinline)) static void free_with_dependants(ph_promise *promise)
 {
     struct list dead;
     list_init(&dead);
-    drop_onto(&dead, promise);
-    while ((promise = shift_promise(&dead))) {
+    do {
         for (ph_promise *waiter; (waiter = shift_promise(&promise->reactions));)
             drop_onto(&dead, waiter);
         drop_onto(&dead, promise->partner);
-        list_remove(&promise->owned);
-        promise->owner->count--;
-        free(promise);
-    }
+        free_promise(promise);
+    } while ((promise = shift_promise(&dead)));
 }
 
-static void queue_hop(ph_promise *promise)
+inline void ph_promise_release(ph_promise *promise)
 {
-    task_queue(promise->owner->loop, QUEUE_MICROTASK, &promise->hop);
+    if (!promise || --promise->refs > 0)
+        return;
+    if (promise->partner || !list_empty(&promise->reactions))
+        free_with_dependants(promise);
+    else
+        free_promise(promise);
 }
 
-static void settle(ph_promise *promise, struct outcome outcome)
+static inline void settle(ph_promise *promise, struct outcome outcome)
 {
     promise->outcome = outcome;
-    promise->locked = true;
+    promise->settled = promise->locked = true;
     for (ph_promise *waiter; (waiter = shift_promise(&promise->reactions));) {
-        waiter->input = outcome;
-        queue_hop(waiter);
+        list_append(promise->owner->microtasks, &waiter->hop.node);
+        waiter->outcome = outcome;
     }
-    if (outcome.state == REJECTED && !promise->handled) {
+    if (outcome.rejected && !promise->handled) {
         struct promise_owner *owner = promise->owner;
         list_append(&owner->rejected, &ph_promise_hold(promise)->hop.node);
         task_queue(owner->loop, QUEUE_DRAINED, &owner->report);
     }
 }
 
-/* `react` runs once `source` has settled, and must release the waiter. */
+/* Takes over a reference to the waiter. `react` runs once `source` has settled, and releases it. */
 static void attach(ph_promise *waiter, ph_promise *source, task_fn *react)
 {
+    list_append(source->settled ? source->owner->microtasks : &source->reactions,
+                &waiter->hop.node);
+    if (source->settled)
+        waiter->outcome = source->outcome;
     source->handled = true;
-    ph_promise_hold(waiter)->locked = true;
+    waiter->locked = true;
     waiter->hop.run = react;
-    waiter->input = source->outcome;
-    if (source->outcome.state == PENDING)
-        list_append(&source->reactions, &waiter->hop.node);
-    else
-        queue_hop(waiter);
 }
 
 static ph_promise *take_partner(ph_promise *promise)
@@ -132,7 +182,7 @@ static ph_promise *take_partner(ph_promise *promise)
 static void pass_on(struct task *hop)
 {
     ph_promise *promise = promise_of(hop);
-    settle(promise, promise->input);
+    settle(promise, promise->outcome);
     ph_promise_release(promise);
 }
 
@@ -142,7 +192,6 @@ static void attach_to_leader(struct task *hop)
     ph_promise *leader = take_partner(follower);
     attach(follower, leader, pass_on);
     ph_promise_release(leader);
-    ph_promise_release(follower);
 }
 
 /* Takes over the reference to `leader`. */
@@ -151,47 +200,47 @@ static void start_following(ph_promise *follower, ph_promise *leader)
     ph_promise_hold(follower)->locked = true;
     follower->partner = leader;
     follower->hop.run = attach_to_leader;
-    queue_hop(follower);
+    list_append(follower->owner->microtasks, &follower->hop.node);
 }
 
 static void restore(struct task *hop)
 {
     ph_promise *restorer = promise_of(hop);
-    settle(restorer, restorer->input.state == REJECTED ? restorer->input : restorer->kept);
+    settle(restorer, restorer->outcome.rejected ? restorer->outcome : restorer->kept);
     ph_promise_release(restorer);
 }
 
 /* What finally returns is `returned.then(restore)`; NULL stands for a fulfilled promise. */
 static void end_finally(ph_promise *promise, ph_promise *returned)
 {
-    ph_promise fulfilled = {.outcome.state = FULFILLED};
+    ph_promise fulfilled = {.owner = promise->owner, .settled = true};
     ph_promise *restorer = take_partner(promise);
-    restorer->kept = promise->input;
-    attach(restorer, returned ? returned : &fulfilled, restore);
+    restorer->kept = promise->outcome;
+    attach(ph_promise_hold(restorer), returned ? returned : &fulfilled, restore);
     start_following(promise, restorer);
 }
 
-void ph_promise_resolve(ph_promise *promise, void *value)
+inline void ph_promise_resolve(ph_promise *promise, void *value)
 {
     if (promise->locked)
         return;
-    if (promise->on_finally)
+    if (promise->is_finally)
         end_finally(promise, NULL);
     else
-        settle(promise, (struct outcome){.state = FULFILLED, .value = value});
+        settle(promise, (struct outcome){.value = value});
 }
 
 void ph_promise_reject(ph_promise *promise, int error)
 {
     if (!promise->locked)
-        settle(promise, (struct outcome){.state = REJECTED, .error = error});
+        settle(promise, (struct outcome){.rejected = true, .error = error});
 }
 
 void ph_promise_follow(ph_promise *promise, ph_promise *leader)
 {
     if (promise->locked)
         return;
-    if (promise->on_finally)
+    if (promise->is_finally)
         end_finally(promise, leader);
     else if (promise == leader)
         ph_promise_reject(promise, -EDEADLK);
@@ -201,34 +250,31 @@ void ph_promise_follow(ph_promise *promise, ph_promise *leader)
 
 void *ph_promise_value(const ph_promise *promise)
 {
-    return promise->outcome.value;
+    return promise->settled ? promise->outcome.value : NULL;
 }
 
 static void run_callback(struct task *hop)
 {
     ph_promise *next = promise_of(hop);
-    struct outcome input = next->input;
+    struct outcome input = next->outcome;
     next->locked = false;
-    if (next->on_finally)
-        next->on_finally(next, next->arg);
-    else if (input.state == FULFILLED && next->on_fulfilled)
-        next->on_fulfilled(next, input.value, next->arg);
-    else if (input.state == REJECTED && next->on_rejected)
-        next->on_rejected(next, input.error, next->arg);
+    if (next->is_finally)
+        next->finally.fn(next, next->finally.arg);
+    else if (!input.rejected && next->then.on_fulfilled)
+        next->then.on_fulfilled(next, input.value, next->then.arg);
+    else if (input.rejected && next->then.on_rejected)
+        next->then.on_rejected(next, input.error, next->then.arg);
     else
         settle(next, input);
     ph_promise_resolve(next, NULL);
     ph_promise_release(next);
 }
 
-static int add_callback(ph_promise *source, ph_promise *made, void *arg, ph_promise **next)
+static int add_callback(ph_promise *source, ph_promise *made, ph_promise **next)
 {
-    made->arg = arg;
-    attach(made, source, run_callback);
     if (next)
-        *next = made;
-    else
-        ph_promise_release(made);
+        *next = ph_promise_hold(made);
+    attach(made, source, run_callback);
     return 0;
 }
 
@@ -238,26 +284,31 @@ int ph_promise_then(ph_promise *promise, const char *name, ph_fulfilled_fn *on_f
     ph_promise *made = promise_new(promise->owner, name);
     if (!made)
         return -ENOMEM;
-    made->on_fulfilled = on_fulfilled;
-    made->on_rejected = on_rejected;
-    return add_callback(promise, made, arg, next);
+    made->then.on_fulfilled = on_fulfilled;
+    made->then.on_rejected = on_rejected;
+    made->then.arg = arg;
+    return add_callback(promise, made, next);
 }
 
 int ph_promise_finally(ph_promise *promise, const char *name, ph_finally_fn *fn, void *arg,
                        ph_promise **next)
 {
+    if (!fn)
+        return ph_promise_then(promise, name, NULL, NULL, arg, next);
     ph_promise *made = promise_new(promise->owner, name);
     if (!made || !(made->partner = promise_new(promise->owner, name))) {
         ph_promise_release(made);
         return -ENOMEM;
     }
-    made->on_finally = fn;
-    return add_callback(promise, made, arg, next);
+    made->is_finally = true;
+    made->finally.fn = fn;
+    made->finally.arg = arg;
+    return add_callback(promise, made, next);
 }
 
 static void decide(ph_promise *link, bool decisive, struct outcome outcome)
 {
-    if (decisive && link->partner->outcome.state == PENDING)
+    if (decisive && !link->partner->settled)
         settle(link->partner, outcome);
     ph_promise_release(link);
 }
@@ -265,16 +316,16 @@ static void decide(ph_promise *link, bool decisive, struct outcome outcome)
 static void count_towards_all(struct task *hop)
 {
     ph_promise *link = promise_of(hop);
-    if (link->input.state == REJECTED)
-        decide(link, true, link->input);
+    if (link->outcome.rejected)
+        decide(link, true, link->outcome);
     else
-        decide(link, --link->partner->inputs_left == 0, (struct outcome){.state = FULFILLED});
+        decide(link, --link->partner->inputs_left == 0, (struct outcome){0});
 }
 
 static void finish_race(struct task *hop)
 {
     ph_promise *link = promise_of(hop);
-    decide(link, true, link->input);
+    decide(link, true, link->outcome);
 }
 
 /* Each input gets a link to the result. All are made first, so that an error attaches none. */
@@ -287,6 +338,7 @@ static int combine(ph_promise *const *inputs, size_t count, const char *name, ta
     if (!made)
         return -ENOMEM;
     made->locked = true;
+    made->inputs_left = 0;
     struct list links;
     list_init(&links);
     for (ph_promise *link; made->inputs_left < count && (link = promise_new(made->owner, name));) {
@@ -297,7 +349,7 @@ static int combine(ph_promise *const *inputs, size_t count, const char *name, ta
     bool complete = made->inputs_left == count;
     for (ph_promise *link; (link = shift_promise(&links)); ph_promise_release(link))
         if (complete)
-            attach(link, *inputs++, react);
+            attach(ph_promise_hold(link), *inputs++, react);
     if (!complete) {
         ph_promise_release(made);
         return -ENOMEM;
@@ -330,6 +382,7 @@ void promise_owner_init(struct promise_owner *owner, ph_loop *loop, ph_unhandled
                         void *arg)
 {
     *owner = (struct promise_owner){.loop = loop, .on_unhandled = on_unhandled, .arg = arg};
+    owner->microtasks = &loop->queues[QUEUE_MICROTASK];
     list_init(&owner->promises);
     list_init(&owner->rejected);
     task_init(&owner->report, "unhandled rejections", report_unhandled);
@@ -338,12 +391,14 @@ void promise_owner_init(struct promise_owner *owner, ph_loop *loop, ph_unhandled
 void promise_owner_clear(struct promise_owner *owner)
 {
     task_cancel(&owner->report);
+    while (owner->spare)
+        take_spare(owner);
     list_each (node, &owner->promises)
         task_cancel(&container_of(node, ph_promise, owned)->hop);
     list_each (node, &owner->promises)
         free(container_of(node, ph_promise, owned));
     list_init(&owner->promises);
-    owner->count = 0;
+    owner->count = owner->allocated = 0;
 }
 
 struct loop_promises {

@@ -8,8 +8,10 @@
 
 struct promise_owner {
     ph_loop *loop;
+    struct list *microtasks;
     struct list promises, rejected;
-    size_t count;
+    ph_promise *spare;       /* freed ones, kept for reuse and linked by `partner` */
+    size_t count, allocated; /* without the spares, and with them */
     struct task report;
     ph_unhandled_fn *on_unhandled;
     void *arg;
@@ -17,7 +19,8 @@ struct promise_owner {
 
 void promise_owner_init(struct promise_owner *owner, ph_loop *loop, ph_unhandled_fn *on_unhandled,
                         void *arg);
-/* Frees every promise, whoever refers to it, so cycles too. Not from one of their callbacks. */
+/* Frees every promise, whoever refers to it, so cycles too. Not from one of their callbacks.
+ * Every owner needs this at its end, for the spares. */
 void promise_owner_clear(struct promise_owner *owner);
 
 /* As ph_promise_new. Returns NULL without memory. */

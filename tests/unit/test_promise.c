@@ -152,7 +152,35 @@ static void long_chains_settle_and_are_freed_without_recursion(void **state)
     watch(long_chain(first));
     ph_promise_release(first);
     assert_int_equal(owner.count, 0);
+    assert_in_range(owner.allocated, 1, 20000); /* the spares are bounded */
     run_and_expect("");
+    promise_owner_clear(&owner);
+}
+
+static void note_own_value(ph_promise *next, void *value, void *arg)
+{
+    (void)value;
+    note_value(next, ph_promise_value(next), arg);
+}
+
+static void a_reused_promise_keeps_nothing(void **state)
+{
+    (void)state;
+    for (int round = 0; round < 3; round++) {
+        ph_promise *chain[4] = {pending("first")};
+        assert_null(ph_promise_value(chain[0]));
+        ph_promise_resolve(chain[0], "input");
+        assert_int_equal(ph_promise_finally(chain[0], "noted", note_finally, NULL, &chain[1]), 0);
+        assert_int_equal(ph_promise_finally(chain[1], "empty", NULL, "unused", &chain[2]), 0);
+        assert_int_equal(ph_promise_then(chain[2], "own", note_own_value, NULL, "own", &chain[3]),
+                         0);
+        assert_null(ph_promise_value(chain[1]));
+        watch(ph_promise_hold(chain[3]));
+        run_and_expect("finally null own ");
+        assert_string_equal(ph_promise_value(chain[2]), "input");
+        for (size_t i = 0; i < COUNT_OF(chain); i++)
+            ph_promise_release(chain[i]);
+    }
 }
 
 int main(void)
@@ -164,6 +192,7 @@ int main(void)
         TEST(all_waits_and_race_takes_the_first),
         TEST(a_rejection_is_unhandled_only_after_the_drain),
         TEST(long_chains_settle_and_are_freed_without_recursion),
+        TEST(a_reused_promise_keeps_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
