@@ -20,9 +20,10 @@ struct poller {
 };
 
 struct timers {
-    void *lists_by_delay; /* a tsearch tree */
-    struct timer_list **heap;
-    size_t heap_size, heap_capacity, list_count;
+    struct heap_entry *heap;
+    struct timer_list **buckets; /* a hash table, by delay */
+    size_t capacity;             /* of both: 0 or a power of two */
+    size_t heap_size, list_count;
     uint64_t next_id;
     uint64_t phase_now;   /* the one clock reading of the running timers phase */
     struct list disarmed; /* so that ph_loop_free finds every timer */

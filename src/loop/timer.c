@@ -2,7 +2,6 @@
 #include "loop/loop.h"
 
 #include <errno.h>
-#include <search.h>
 #include <stdlib.h>
 
 #define UNSCHEDULED SIZE_MAX
@@ -11,10 +10,17 @@
  * a list, this one only leaves the heap. */
 struct timer_list {
     uint32_t delay;
+    struct timer_list *next; /* in its bucket */
     struct list timers;
-    uint64_t expiry, id;
+    uint64_t id;
     size_t heap_index;
     size_t users;
+};
+
+/* The expiry is kept here, so that sifting need not visit the lists. */
+struct heap_entry {
+    uint64_t expiry;
+    struct timer_list *list;
 };
 
 struct ph_timer {
@@ -32,53 +38,55 @@ static uint64_t now_ms(void)
     return clock_now() / NS_PER_MS;
 }
 
-static bool runs_before(const struct timer_list *a, const struct timer_list *b)
+static bool runs_before(struct heap_entry a, struct heap_entry b)
 {
-    return a->expiry != b->expiry ? a->expiry < b->expiry : a->id < b->id;
+    return a.expiry != b.expiry ? a.expiry < b.expiry : a.list->id < b.list->id;
 }
 
-static void heap_put(struct timers *timers, size_t index, struct timer_list *list)
+static void heap_put(struct timers *timers, size_t index, struct heap_entry entry)
 {
-    timers->heap[index] = list;
-    list->heap_index = index;
+    timers->heap[index] = entry;
+    entry.list->heap_index = index;
 }
 
-/* Places `list`, starting from the hole at `index`. */
-static void heap_settle(struct timers *timers, size_t index, struct timer_list *list)
+/* Places `entry`, starting from the hole at `index`. */
+static void heap_settle(struct timers *timers, size_t index, struct heap_entry entry)
 {
-    struct timer_list **heap = timers->heap;
-    for (; index > 0 && runs_before(list, heap[(index - 1) / 2]); index = (index - 1) / 2)
+    struct heap_entry *heap = timers->heap;
+    for (; index > 0 && runs_before(entry, heap[(index - 1) / 2]); index = (index - 1) / 2)
         heap_put(timers, index, heap[(index - 1) / 2]);
     for (size_t child; (child = 2 * index + 1) < timers->heap_size; index = child) {
         if (child + 1 < timers->heap_size && runs_before(heap[child + 1], heap[child]))
             child++;
-        if (!runs_before(heap[child], list))
+        if (!runs_before(heap[child], entry))
             break;
         heap_put(timers, index, heap[child]);
     }
-    heap_put(timers, index, list);
+    heap_put(timers, index, entry);
 }
 
 static void schedule(struct timers *timers, struct timer_list *list, uint64_t expiry)
 {
-    list->expiry = expiry;
     list->id = timers->next_id++;
     size_t hole = list->heap_index == UNSCHEDULED ? timers->heap_size++ : list->heap_index;
-    heap_settle(timers, hole, list);
+    heap_settle(timers, hole, (struct heap_entry){expiry, list});
 }
 
-static int compare_delays(const void *a, const void *b)
+/* What points to the list of that delay, or else the NULL that ends its bucket. */
+static struct timer_list **link_to(const struct timers *timers, uint32_t delay)
 {
-    uint32_t left = *(const uint32_t *)a;
-    uint32_t right = *(const uint32_t *)b;
-    return (left > right) - (left < right);
+    uint32_t hash = delay * UINT32_C(0x9e3779b1);
+    struct timer_list **link = &timers->buckets[(uint64_t)hash * timers->capacity >> 32];
+    while (*link && (*link)->delay != delay)
+        link = &(*link)->next;
+    return link;
 }
 
 static void free_list_if_unused(struct timers *timers, struct timer_list *list)
 {
     if (list->users > 0 || list->heap_index != UNSCHEDULED)
         return;
-    tdelete(list, &timers->lists_by_delay, compare_delays);
+    *link_to(timers, list->delay) = list->next;
     timers->list_count--;
     free(list);
 }
@@ -87,42 +95,49 @@ static void unschedule_if_empty(struct timers *timers, struct timer_list *list)
 {
     if (!list_empty(&list->timers) || list->heap_index == UNSCHEDULED)
         return;
-    struct timer_list *last = timers->heap[--timers->heap_size];
-    if (last != list)
+    struct heap_entry last = timers->heap[--timers->heap_size];
+    if (last.list != list)
         heap_settle(timers, list->heap_index, last);
     list->heap_index = UNSCHEDULED;
 }
 
-static bool reserve_heap_slot(struct timers *timers)
+static bool grow(struct timers *timers)
 {
-    if (timers->list_count < timers->heap_capacity)
-        return true;
-    size_t capacity = 2 * timers->heap_capacity + 8;
-    struct timer_list **heap = reallocarray(timers->heap, capacity, sizeof(struct timer_list *));
-    if (!heap)
+    size_t capacity = timers->capacity ? 2 * timers->capacity : 8;
+    struct heap_entry *heap = reallocarray(timers->heap, capacity, sizeof *heap);
+    if (heap)
+        timers->heap = heap;
+    struct timer_list **buckets = heap ? calloc(capacity, sizeof(struct timer_list *)) : NULL;
+    if (!buckets)
         return false;
-    timers->heap = heap;
-    timers->heap_capacity = capacity;
+    struct timers old = *timers;
+    timers->buckets = buckets;
+    timers->capacity = capacity;
+    for (size_t i = 0; i < old.capacity; i++) {
+        for (struct timer_list *list; (list = old.buckets[i]);) {
+            old.buckets[i] = list->next;
+            list->next = NULL;
+            *link_to(timers, list->delay) = list;
+        }
+    }
+    free(old.buckets);
     return true;
 }
 
 static struct timer_list *use_list(struct timers *timers, uint32_t ms)
 {
     uint32_t delay = ms ? ms : 1;
-    struct timer_list **found = tfind(&delay, &timers->lists_by_delay, compare_delays);
-    if (found) {
-        (*found)->users++;
-        return *found;
+    struct timer_list *list = timers->capacity ? *link_to(timers, delay) : NULL;
+    if (list) {
+        list->users++;
+        return list;
     }
-    struct timer_list *list = reserve_heap_slot(timers) ? malloc(sizeof *list) : NULL;
+    list = timers->list_count < timers->capacity || grow(timers) ? malloc(sizeof *list) : NULL;
     if (!list)
         return NULL;
     *list = (struct timer_list){.delay = delay, .heap_index = UNSCHEDULED, .users = 1};
     list_init(&list->timers);
-    if (!tsearch(list, &timers->lists_by_delay, compare_delays)) {
-        free(list);
-        return NULL;
-    }
+    *link_to(timers, delay) = list;
     timers->list_count++;
     return list;
 }
@@ -167,7 +182,8 @@ static void free_if_finished(ph_timer *timer)
 static ph_timer *next_due(struct timers *timers, struct timer_list *list)
 {
     unschedule_if_empty(timers, list);
-    if (list->heap_index == UNSCHEDULED || list->expiry * NS_PER_MS > timers->phase_now)
+    if (list->heap_index == UNSCHEDULED ||
+        timers->heap[list->heap_index].expiry * NS_PER_MS > timers->phase_now)
         return NULL;
     ph_timer *first = container_of(list->timers.next, ph_timer, task.node);
     uint64_t due = first->start + list->delay;
@@ -193,7 +209,7 @@ static void run_timer(struct task *task)
 
 uint64_t timers_deadline(const struct timers *timers)
 {
-    return timers->heap_size ? timers->heap[0]->expiry * NS_PER_MS : NEVER;
+    return timers->heap_size ? timers->heap[0].expiry * NS_PER_MS : NEVER;
 }
 
 /* A list stays first in the heap until it has run all its due timers, as Node's does. */
@@ -202,7 +218,8 @@ void timers_run(ph_loop *loop, uint64_t now)
     struct timers *timers = &loop->timers;
     timers->phase_now = now;
     while (timers_deadline(timers) <= now) {
-        struct timer_list *list = timers->heap[0];
+        struct timer_list *list = timers->heap[0].list;
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a list is freed only once off the heap */
         ph_timer *timer = next_due(timers, list);
         if (timer) {
             meter_timer_due(loop->meter, (timer->start + list->delay) * NS_PER_MS);
@@ -219,30 +236,36 @@ static void free_timers(struct list *head)
         free(container_of(node, ph_timer, task.node));
 }
 
-static void free_list_and_timers(void *list)
-{
-    free_timers(&((struct timer_list *)list)->timers);
-    free(list);
-}
-
 void timers_destroy(struct timers *timers)
 {
     free_timers(&timers->disarmed);
-    tdestroy(timers->lists_by_delay, free_list_and_timers);
+    for (size_t i = 0; i < timers->capacity; i++) {
+        for (struct timer_list *list; (list = timers->buckets[i]);) {
+            timers->buckets[i] = list->next;
+            free_timers(&list->timers);
+            free(list);
+        }
+    }
+    free(timers->buckets);
     free(timers->heap);
 }
 
-static int start_timer(ph_timer model, const char *name, uint32_t ms, ph_timer **timer)
+static int start_timer(ph_loop *loop, const char *name, uint32_t ms, ph_fn *fn, void *arg,
+                       ph_timer **timer, bool repeats)
 {
     ph_timer *made = malloc(sizeof *made);
-    model.list = made ? use_list(&model.loop->timers, ms) : NULL;
-    if (!model.list) {
+    struct timer_list *list = made ? use_list(&loop->timers, ms) : NULL;
+    if (!list) {
         free(made);
         return -ENOMEM;
     }
-    *made = model;
-    made->referenced = true;
-    made->held = timer != NULL;
+    *made = (ph_timer){.loop = loop,
+                       .list = list,
+                       .fn = fn,
+                       .arg = arg,
+                       .repeats = repeats,
+                       .held = timer != NULL,
+                       .referenced = true};
     task_init(&made->task, name, run_timer);
     arm(made, now_ms());
     if (timer)
@@ -253,14 +276,13 @@ static int start_timer(ph_timer model, const char *name, uint32_t ms, ph_timer *
 int ph_set_timeout(ph_loop *loop, const char *name, uint32_t ms, ph_fn *fn, void *arg,
                    ph_timer **timer)
 {
-    return start_timer((ph_timer){.loop = loop, .fn = fn, .arg = arg}, name, ms, timer);
+    return start_timer(loop, name, ms, fn, arg, timer, false);
 }
 
 int ph_set_interval(ph_loop *loop, const char *name, uint32_t ms, ph_fn *fn, void *arg,
                     ph_timer **timer)
 {
-    ph_timer model = {.loop = loop, .fn = fn, .arg = arg, .repeats = true};
-    return start_timer(model, name, ms, timer);
+    return start_timer(loop, name, ms, fn, arg, timer, true);
 }
 
 void ph_timer_clear(ph_timer *timer)

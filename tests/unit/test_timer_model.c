@@ -161,8 +161,42 @@ static void timers_follow_the_model(void **state)
     }
 }
 
+static void count_in_order(void *delay)
+{
+    assert_int_equal(*(uint32_t *)delay, ++fired_count * 1024);
+}
+
+static void many_delays_share_their_lists_and_fire_in_order(void **state)
+{
+    (void)state;
+    static uint32_t delays[5000];
+    ph_loop *loop;
+    assert_int_equal(ph_loop_new(0, &loop), 0);
+    for (size_t i = 0; i < COUNT_OF(delays); i++) {
+        delays[i] = (uint32_t)(1 + i * 7919 % COUNT_OF(delays)) * 1024;
+        assert_int_equal(ph_set_timeout(loop, "kept", delays[i], count_in_order, &delays[i], NULL),
+                         0);
+    }
+    for (size_t i = 0; i < COUNT_OF(delays); i++) {
+        ph_timer *timer;
+        assert_int_equal(ph_set_timeout(loop, "cleared", delays[i], NULL, NULL, &timer), 0);
+        assert_int_equal(loop->timers.list_count, COUNT_OF(delays));
+        ph_timer_clear(timer);
+        ph_timer_release(timer);
+    }
+    fired_count = 0;
+    now_ms += COUNT_OF(delays) * 1024;
+    timers_run(loop, now_ms * NS_PER_MS);
+    assert_int_equal(fired_count, COUNT_OF(delays));
+    assert_int_equal(loop->timers.list_count, 0);
+    ph_loop_free(loop);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(timers_follow_the_model)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(timers_follow_the_model),
+        cmocka_unit_test(many_delays_share_their_lists_and_fire_in_order),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
