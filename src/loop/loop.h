@@ -31,9 +31,10 @@ struct timers {
 
 struct pool {
     pthread_mutex_t lock;
-    pthread_cond_t has_work;
+    sem_t wake_ups;
     struct list queue;
-    unsigned numbered;
+    unsigned numbered, sleepers;
+    bool waking; /* a thread has been woken, and has yet to look at the queue */
     bool stopping;
     /* The rest belongs to the loop's thread. */
     pthread_t *threads;

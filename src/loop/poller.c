@@ -6,16 +6,25 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+/* Without visiting the nodes, which are in another CPU's cache. */
+static void append_all(struct list *to, struct list *from)
+{
+    if (list_empty(from))
+        return;
+    from->next->prev = to->prev;
+    to->prev->next = from->next;
+    from->prev->next = to;
+    to->prev = from->prev;
+    list_init(from);
+}
+
 static void take_posts(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     ph_loop *loop = arg;
-    struct list posted;
     pthread_mutex_lock(&loop->poller.lock);
-    list_move_all(&posted, &loop->poller.posted);
+    append_all(&loop->queues[QUEUE_POLL], &loop->poller.posted);
     pthread_mutex_unlock(&loop->poller.lock);
-    for (struct list *node; (node = list_shift(&posted));)
-        task_queue(loop, QUEUE_POLL, task_of(node));
 }
 
 void task_post(ph_loop *loop, struct task *task)

@@ -10,18 +10,42 @@ static struct job *job_of(struct task *task)
     return container_of(task, struct job, done);
 }
 
+/* One thread is woken at a time, and wakes the next if it leaves jobs behind. So a burst costs the
+ * loop one system call, and quick jobs do not rouse every thread. */
+static void unlock_and_wake(struct pool *pool)
+{
+    bool wake = pool->sleepers > 0 && !pool->waking && !list_empty(&pool->queue);
+    if (wake) {
+        pool->sleepers--;
+        pool->waking = true;
+    }
+    pthread_mutex_unlock(&pool->lock);
+    if (wake)
+        sem_post(&pool->wake_ups);
+}
+
+static void sleep_unlocked(struct pool *pool)
+{
+    pool->sleepers++;
+    pthread_mutex_unlock(&pool->lock);
+    while (sem_wait(&pool->wake_ups) < 0 && errno == EINTR)
+        continue;
+    pthread_mutex_lock(&pool->lock);
+    pool->waking = false;
+}
+
 /* Returns NULL when the pool stops. */
 static struct job *take_job(struct pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     while (!pool->stopping && list_empty(&pool->queue))
-        pthread_cond_wait(&pool->has_work, &pool->lock);
+        sleep_unlocked(pool);
     struct job *job = NULL;
     if (!pool->stopping) {
         job = job_of(task_of(list_shift(&pool->queue)));
-        job->started_at = clock_now();
+        job->taken = true;
     }
-    pthread_mutex_unlock(&pool->lock);
+    unlock_and_wake(pool);
     return job;
 }
 
@@ -34,6 +58,7 @@ static void *run_thread(void *arg)
     pthread_mutex_unlock(&loop->pool.lock);
     for (struct job *job; (job = take_job(&loop->pool));) {
         job->thread = number;
+        job->started_at = clock_now();
         job->work(job);
         job->finished_at = clock_now();
         task_post(loop, &job->done);
@@ -80,8 +105,7 @@ int job_submit(ph_loop *loop, struct job *job, const char *name, void (*work)(st
 
     pthread_mutex_lock(&pool->lock);
     list_append(&pool->queue, &job->done.node);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_signal(&pool->has_work);
+    unlock_and_wake(pool);
     return 0;
 }
 
@@ -89,7 +113,7 @@ bool job_cancel(ph_loop *loop, struct job *job)
 {
     struct pool *pool = &loop->pool;
     pthread_mutex_lock(&pool->lock);
-    bool waiting = job->started_at == 0;
+    bool waiting = !job->taken;
     if (waiting)
         task_cancel(&job->done);
     pthread_mutex_unlock(&pool->lock);
@@ -110,7 +134,7 @@ size_t pool_backlog(const ph_loop *loop)
 void pool_init(struct pool *pool, unsigned thread_limit)
 {
     pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->has_work, NULL);
+    sem_init(&pool->wake_ups, 0, 0);
     list_init(&pool->queue);
     pool->thread_limit = thread_limit;
 }
@@ -120,11 +144,12 @@ void pool_destroy(struct pool *pool)
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
     pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->has_work);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        sem_post(&pool->wake_ups);
     for (unsigned i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i], NULL);
     free(pool->threads);
-    pthread_cond_destroy(&pool->has_work);
+    sem_destroy(&pool->wake_ups);
     pthread_mutex_destroy(&pool->lock);
 }
 
@@ -166,7 +191,9 @@ int ph_queue_work(ph_loop *loop, const char *name, ph_fn *work, ph_fn *done, voi
     struct work *made = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
-    *made = (struct work){.work = work, .done = done, .arg = arg};
+    made->work = work;
+    made->done = done;
+    made->arg = arg;
     int err = job_submit(loop, &made->job, name, run_work, finish_work);
     if (err)
         free(made);

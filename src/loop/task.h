@@ -74,6 +74,7 @@ struct job {
     ph_loop *loop;
     uint64_t queued_at, started_at, finished_at; /* valid in `done` */
     unsigned thread;                             /* which of the pool's threads ran it */
+    bool taken;                                  /* by a thread; under the pool's lock */
 };
 
 /* Returns 0, or -EAGAIN if the pool has no thread and cannot start one. */

@@ -181,6 +181,29 @@ static void a_job_can_be_cancelled_until_it_starts(void **state)
     assert_string_equal(seen.data, "poll ");
 }
 
+static void meet(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+}
+
+/* The first round starts the threads. The later ones must wake them all, or never end. */
+static void a_burst_of_jobs_gets_every_thread(void **state)
+{
+    (void)state;
+    enum { THREADS = 8 };
+    ph_loop *wide;
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, NULL, THREADS);
+    assert_int_equal(ph_loop_new(THREADS, &wide), 0);
+    for (int round = 0; round < 100; round++) {
+        for (int i = 0; i < THREADS; i++)
+            assert_int_equal(ph_queue_work(wide, "meet", meet, NULL, &barrier), 0);
+        assert_int_equal(ph_loop_run(wide), 0);
+    }
+    ph_loop_free(wide);
+    pthread_barrier_destroy(&barrier);
+}
+
 #define LOOP_TEST(test) cmocka_unit_test_setup_teardown(test, make_loop, free_loop)
 
 int main(void)
@@ -193,6 +216,7 @@ int main(void)
         LOOP_TEST(a_lack_of_descriptors_is_an_error_and_not_an_exit),
         LOOP_TEST(posts_from_another_thread_arrive_in_order),
         LOOP_TEST(a_job_can_be_cancelled_until_it_starts),
+        cmocka_unit_test(a_burst_of_jobs_gets_every_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
