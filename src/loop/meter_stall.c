@@ -260,18 +260,27 @@ static void count_delayed(struct stall_watch *watch, uint64_t arrived_at)
         watch->suspect.requests++;
 }
 
+/* The coarse clock is far cheaper, and fine enough to tell which request stalled. */
+static void note_next_request(struct turn *turn)
+{
+    uint64_t now = clock_read(CLOCK_MONOTONIC_COARSE);
+    uint64_t previous_ns = ns_between(turn->request_began, now);
+    if (previous_ns > turn->slow_request_ns) {
+        turn->slow_request_ns = previous_ns;
+        turn->slow_request = turn->request;
+    }
+    turn->request_began = now;
+}
+
 void meter_request(struct meter *meter, struct span method, struct span target, uint64_t arrived_at)
 {
     struct turn *turn = &meter->turn;
     turn->requests++;
     count_delayed(&meter->stalls, arrived_at);
     note_ready(meter, arrived_at);
-    /* The coarse clock is far cheaper, and fine enough to tell which request stalled. */
-    uint64_t now = clock_read(CLOCK_MONOTONIC_COARSE);
-    if (turn->request.length && now - turn->request_began > turn->slow_request_ns) {
-        turn->slow_request_ns = now - turn->request_began;
-        turn->slow_request = turn->request;
-    }
-    turn->request_began = now;
+    if (turn->request.length)
+        note_next_request(turn);
+    else
+        turn->request_began = meter->now;
     copy_request(&turn->request, method, target);
 }
