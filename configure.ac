@@ -69,17 +69,20 @@ AS_IF([test "${enable_sanitize:-no}" != no],
      enable_lto=no],
     [MODE_CFLAGS="-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])
 
-dnl Fat objects keep the static library usable by any linker, and let tests link without LTO.
-AS_IF([test "$enable_lto" != no], [
-    AC_MSG_CHECKING([whether $CC optimises at link time])
+dnl PHASED_TRY_FLAGS(flags, what else to do if the compiler takes them)
+AC_DEFUN([PHASED_TRY_FLAGS], [
+    AC_MSG_CHECKING([whether $CC takes $1])
     saved_CFLAGS=$CFLAGS
-    CFLAGS="$CFLAGS -Werror -flto=auto -ffat-lto-objects"
-    AC_LINK_IFELSE([AC_LANG_PROGRAM()], [enable_lto=yes], [enable_lto=no])
-    CFLAGS=$saved_CFLAGS
-    AC_MSG_RESULT([$enable_lto])])
-AS_IF([test "$enable_lto" = yes],
-    [MODE_CFLAGS="$MODE_CFLAGS -flto=auto -ffat-lto-objects"
-     NO_LTO=-Wc,-fno-lto])
+    CFLAGS="$CFLAGS -Werror $1"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM()],
+        [AC_MSG_RESULT([yes]); MODE_CFLAGS="$MODE_CFLAGS $1"; $2], [AC_MSG_RESULT([no])])
+    CFLAGS=$saved_CFLAGS])
+
+dnl On x86, GCC clears and copies structures with `rep` instructions, which are slow to start.
+PHASED_TRY_FLAGS([-mstringop-strategy=libcall], [:])
+dnl Fat objects keep the static library usable by any linker, and let tests link without LTO.
+AS_IF([test "$enable_lto" != no],
+    [PHASED_TRY_FLAGS([-flto=auto -ffat-lto-objects], [NO_LTO=-Wc,-fno-lto])])
 AC_SUBST([NO_LTO])
 AC_SUBST([MODE_CFLAGS])
 

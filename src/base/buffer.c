@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-char *buffer_reserve(struct buffer *buffer, size_t extra)
+char *buffer_grow(struct buffer *buffer, size_t extra)
 {
     if (buffer->failed || extra > SIZE_MAX / 4 - buffer->length) {
         buffer->failed = true;

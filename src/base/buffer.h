@@ -9,8 +9,15 @@ struct buffer {
     bool failed;
 };
 
+char *buffer_grow(struct buffer *buffer, size_t extra);
+
 /* Makes room for `extra` more bytes and returns where they go, or NULL. Length is unchanged. */
-char *buffer_reserve(struct buffer *buffer, size_t extra);
+static inline char *buffer_reserve(struct buffer *buffer, size_t extra)
+{
+    bool fits = extra < buffer->capacity - buffer->length && !buffer->failed;
+    return fits ? buffer->data + buffer->length : buffer_grow(buffer, extra);
+}
+
 /* These return false if the buffer has failed. */
 bool buffer_append(struct buffer *buffer, struct span bytes);
 bool buffer_printf(struct buffer *buffer, const char *format, ...)

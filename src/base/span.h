@@ -113,7 +113,7 @@ enum { NUMBER_DIGITS_MAX = 20 };
 static inline char *put_number(char *out, uint64_t number)
 {
     char *end = out + 1;
-    for (uint64_t rest = number; rest >= 10; rest /= 10)
+    for (uint64_t tenth = number / 10, power = 1; power <= tenth; power *= 10)
         end++;
     for (char *at = end; at > out; number /= 10)
         *--at = (char)('0' + number % 10);

@@ -3,6 +3,7 @@
 #include "http/syntax.h"
 
 #include <endian.h>
+#include <sys/param.h>
 
 enum { INCOMPLETE = 0 };
 
@@ -16,6 +17,7 @@ enum {
     FIELD_OTHER
 };
 
+/* Each has four characters or more. */
 static const struct span field_names[FIELD_OTHER] = {
     [FIELD_ACCEPT_ENCODING] = SPAN_INIT("accept-encoding"),
     [FIELD_RANGE] = SPAN_INIT("range"),
@@ -40,12 +42,31 @@ struct parser {
     bool has_host, has_length, has_coding, has_other_coding, keeps_alive, bad_expectation;
 };
 
+/* For a token and a name of lower-case letters and hyphens, one bit is all that may differ. */
+static inline bool is_named(struct span token, struct span name)
+{
+    const uint32_t case_bits = 0x20202020;
+    if (token.length != name.length)
+        return false;
+    uint32_t differences = 0;
+#pragma GCC unroll 5
+    for (size_t i = 0; i < name.length; i += sizeof differences) {
+        size_t at = MIN(i, name.length - sizeof differences);
+        uint32_t sent;
+        uint32_t known;
+        memcpy(&sent, token.data + at, sizeof sent);
+        memcpy(&known, name.data + at, sizeof known);
+        differences |= (sent | case_bits) ^ known;
+    }
+    return !differences;
+}
+
 static int field_named(struct span name)
 {
     /* Unrolled, this compares the length with constants. */
 #pragma GCC unroll 16
     for (int field = 0; field < FIELD_OTHER; field++)
-        if (span_equals_nocase(name, field_names[field]))
+        if (is_named(name, field_names[field]))
             return field;
     return FIELD_OTHER;
 }

@@ -12,7 +12,7 @@ enum {
 static char *put_head(char *out, struct connection *connection, const ph_request *request,
                       const struct span *fields)
 {
-    out = put_number(put_span(out, SPAN("HTTP/1.1 ")), (uint64_t)request->status);
+    out = put_status(put_span(out, SPAN("HTTP/1.1 ")), request->status);
     out = put_span(put_span(out, SPAN(" ")), http_reason(request->status));
     out = put_span(put_span(out, SPAN("\r\nDate: ")), server_date(connection->server));
     out = put_span(out, SPAN("\r\n"));

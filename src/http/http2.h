@@ -25,6 +25,7 @@ struct http2 {
     uint64_t arrived_at;      /* of the bytes being parsed */
     bool progressed;          /* a request or response moved on since the wait began */
     bool said_last_goaway;
+    bool has_refused; /* only a refusal can be sent before its request has ended */
 
     /* After an allocation fails, nghttp2 1.52 can free a DATA frame twice. From then on what it
      * frees is only set aside, until the session has gone. */
@@ -34,7 +35,10 @@ struct http2 {
 
     /* The header block being received; blocks cannot interleave. */
     ph_request *heading;
-    nghttp2_rcbuf *pseudo[PSEUDO_COUNT];
+    struct pseudo_value {
+        struct span text;
+        nghttp2_rcbuf *holder;
+    } pseudo[PSEUDO_COUNT];
     size_t head_size;
 };
 

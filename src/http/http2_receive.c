@@ -9,17 +9,17 @@ enum {
 
 static struct span span_of_rcbuf(nghttp2_rcbuf *rcbuf)
 {
-    if (!rcbuf)
-        return (struct span){0};
     nghttp2_vec vector = nghttp2_rcbuf_get_buf(rcbuf);
     return (struct span){(const char *)vector.base, vector.len};
 }
 
 void http2_drop_heading(struct http2 *http2)
 {
-    for (int i = 0; i < PSEUDO_COUNT; i++) {
-        nghttp2_rcbuf_decref(http2->pseudo[i]);
-        http2->pseudo[i] = NULL;
+    for (struct pseudo_value *value = http2->pseudo; value < http2->pseudo + PSEUDO_COUNT;
+         value++) {
+        if (value->holder)
+            nghttp2_rcbuf_decref(value->holder);
+        *value = (struct pseudo_value){0};
     }
     http2->heading = NULL;
 }
@@ -44,8 +44,10 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
     return 0;
 }
 
-static void append_line(struct buffer *head, struct span first, struct span between,
-                        struct span second, struct span last)
+static inline __attribute__((always_inline)) void append_line(struct buffer *head,
+                                                              struct span first,
+                                                              struct span between,
+                                                              struct span second, struct span last)
 {
     size_t length = first.length + between.length + second.length + last.length;
     char *out = head->length < HEAD_KEPT_MAX ? buffer_reserve(head, length) : NULL;
@@ -61,21 +63,22 @@ static void write_request_line(struct http2 *http2)
     struct buffer *head = &http2->heading->head_copy;
     if (head->length > 0)
         return;
-    struct span authority = span_of_rcbuf(http2->pseudo[PSEUDO_AUTHORITY]);
-    struct span path = span_of_rcbuf(http2->pseudo[PSEUDO_PATH]);
-    append_line(head, span_of_rcbuf(http2->pseudo[PSEUDO_METHOD]), SPAN(" "),
-                path.data ? path : authority, SPAN(" HTTP/1.1\r\n"));
+    struct span authority = http2->pseudo[PSEUDO_AUTHORITY].text;
+    struct span path = http2->pseudo[PSEUDO_PATH].text;
+    append_line(head, http2->pseudo[PSEUDO_METHOD].text, SPAN(" "), path.data ? path : authority,
+                SPAN(" HTTP/1.1\r\n"));
     if (authority.data)
         append_line(head, SPAN("host"), SPAN(": "), authority, SPAN("\r\n"));
 }
 
-static void keep_pseudo_field(struct http2 *http2, struct span name, nghttp2_rcbuf *value)
+static void keep_pseudo_field(struct http2 *http2, struct span name, struct pseudo_value value)
 {
     static const struct span names[PSEUDO_COUNT] = {SPAN_INIT(":method"), SPAN_INIT(":path"),
                                                     SPAN_INIT(":authority")};
+#pragma GCC unroll 3
     for (int i = 0; i < PSEUDO_COUNT; i++) {
-        if (span_equals(name, names[i]) && !http2->pseudo[i]) {
-            nghttp2_rcbuf_incref(value);
+        if (span_equals(name, names[i]) && !http2->pseudo[i].holder) {
+            nghttp2_rcbuf_incref(value.holder);
             http2->pseudo[i] = value;
         }
     }
@@ -95,13 +98,13 @@ static int take_field(nghttp2_session *session, const nghttp2_frame *frame,
     if (!http2->heading) /* trailers */
         return 0;
     if (span_starts_with(name, SPAN(":"))) {
-        keep_pseudo_field(http2, name, value_buffer);
+        keep_pseudo_field(http2, name, (struct pseudo_value){value, value_buffer});
         return 0;
     }
     write_request_line(http2);
-    nghttp2_rcbuf *authority = http2->pseudo[PSEUDO_AUTHORITY];
-    if (!span_equals(name, SPAN("host")) || !authority ||
-        !span_equals_nocase(value, span_of_rcbuf(authority)))
+    struct span authority = http2->pseudo[PSEUDO_AUTHORITY].text;
+    if (!span_equals(name, SPAN("host")) || !authority.data ||
+        !span_equals_nocase(value, authority))
         append_line(&http2->heading->head_copy, name, SPAN(": "), value, SPAN("\r\n"));
     return 0;
 }
@@ -122,6 +125,7 @@ static void answer(struct connection *connection, ph_request *request, int statu
     struct http2 *http2 = connection->http2;
     http2->answering_count++;
     http2->progressed = true;
+    http2->has_refused |= status != 0;
     if (status)
         request_refuse(request, status, http2->arrived_at);
     else
@@ -133,7 +137,7 @@ static void finish_head(struct connection *connection, bool content_follows)
     struct http2 *http2 = connection->http2;
     ph_request *request = http2->heading;
     write_request_line(http2);
-    struct span path = span_of_rcbuf(http2->pseudo[PSEUDO_PATH]);
+    struct span path = http2->pseudo[PSEUDO_PATH].text;
     bool names_host = path.length > 1 && path.data[0] != '/'; /* as only HTTP/1.1's target may */
     http2_drop_heading(http2);
     struct http_framing framing = {0};
@@ -167,7 +171,9 @@ static int take_frame(nghttp2_session *session, const nghttp2_frame *frame, void
         say_last_goaway(connection);
     if (header->type != NGHTTP2_HEADERS && header->type != NGHTTP2_DATA)
         return 0;
-    ph_request *request = nghttp2_session_get_stream_user_data(session, header->stream_id);
+    ph_request *request = connection->http2->heading;
+    if (!request || request->stream_id != header->stream_id)
+        request = nghttp2_session_get_stream_user_data(session, header->stream_id);
     if (!request)
         return 0;
     bool ends = header->flags & NGHTTP2_FLAG_END_STREAM;

@@ -92,11 +92,11 @@ void http2_respond(struct connection *connection, ph_request *request, const str
         http2_submitted(connection, NGHTTP2_ERR_NOMEM);
         return;
     }
-    char status[NUMBER_DIGITS_MAX];
+    char status[HTTP_STATUS_LENGTH];
     char length[NUMBER_DIGITS_MAX];
     nghttp2_nv *out = first;
-    *out++ = field_with_static_name(
-        SPAN(":status"), span_between(status, put_number(status, (uint64_t)request->status)));
+    *out++ = field_with_static_name(SPAN(":status"),
+                                    span_between(status, put_status(status, request->status)));
     *out++ = field_with_static_name(SPAN("date"), server_date(connection->server));
     for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
         for (struct span lines = fields[i]; lines.length > 0;)
@@ -147,7 +147,9 @@ static int follow_frame(nghttp2_session *session, const nghttp2_frame *frame, vo
     if (header->type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
         http2_submitted(arg, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL));
     /* After a refusal, tell a client that is still sending to stop (RFC 9113 section 8.1). */
-    if ((header->type == NGHTTP2_HEADERS || header->type == NGHTTP2_DATA) &&
+    const struct connection *connection = arg;
+    if (connection->http2->has_refused &&
+        (header->type == NGHTTP2_HEADERS || header->type == NGHTTP2_DATA) &&
         (header->flags & NGHTTP2_FLAG_END_STREAM) &&
         nghttp2_session_get_stream_remote_close(session, header->stream_id) == 0)
         http2_submitted(arg, nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE,

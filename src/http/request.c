@@ -24,7 +24,6 @@ ph_request *request_new(struct connection *connection)
     server->holds++;
     memset(request, 0, offsetof(ph_request, piece));
     list_init(&request->node);
-    list_init(&request->waiting);
     request->server = server;
     request->connection = connection;
     request->peer = &connection->peer;

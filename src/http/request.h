@@ -76,9 +76,6 @@ struct ph_request {
 
     /* The handler, and its source, add the time that the request spent waiting on the pool. */
     uint64_t pool_wait, disk_time;
-    /* The handler's own until it responds, such as for a list of requests that wait together. */
-    struct list waiting;
-    void *context;
     /* For its source: a longer piece than this would wait in memory. 0 if any will do. */
     size_t piece_wanted;
 

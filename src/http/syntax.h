@@ -17,6 +17,17 @@ bool http_is_reserved_field(struct span name);
 /* Such as "Not Found"; empty for a status that has no name. */
 struct span http_reason(int status);
 
+enum { HTTP_STATUS_LENGTH = 3 };
+
+static inline char *put_status(char *out, int status)
+{
+    unsigned code = (unsigned)status;
+    out[0] = (char)('0' + code / 100);
+    out[1] = (char)('0' + code / 10 % 10);
+    out[2] = (char)('0' + code % 10);
+    return out + HTTP_STATUS_LENGTH;
+}
+
 /* Writes an IMF-fixdate, with no NUL, and returns its end. Years stop at 0 and 9999. */
 char *put_http_date(char *out, time_t time);
 /* Accepts the three formats of RFC 9110 section 5.6.7. */

@@ -158,16 +158,25 @@ static void handle(ph_request *request, void *arg)
         exchange->deliverable =
             exchange->streams && contains(path, SPAN("f")) ? length / 2 : length;
     list_append(&exchanges, &exchange->node);
-    request->context = exchange;
     if (!contains(path, SPAN("l")))
         answer(exchange);
+}
+
+static struct exchange *unlogged_exchange(const ph_request *request)
+{
+    list_each (node, &exchanges) {
+        struct exchange *exchange = container_of(node, struct exchange, node);
+        if (exchange->request == request && !exchange->logged)
+            return exchange;
+    }
+    return NULL;
 }
 
 static void log_request(const ph_request *request, void *arg)
 {
     (void)arg;
     uint64_t seen = fingerprint(request);
-    struct exchange *exchange = request->context;
+    struct exchange *exchange = unlogged_exchange(request);
     log_count++;
     require(request->duration ==
             request->loop_wait + request->pool_wait + request->disk_time + request->send_time);
@@ -175,7 +184,7 @@ static void log_request(const ph_request *request, void *arg)
         require(request->status >= 400);
         return;
     }
-    require(!exchange->logged && seen == exchange->fingerprint);
+    require(seen == exchange->fingerprint);
     require(request->status == (exchange->answered ? exchange->status : 499));
     require(request->content_sent <= exchange->deliverable);
     exchange->logged = true;
