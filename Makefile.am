@@ -1,7 +1,7 @@
 # One non-recursive build. Each folder lists its own files in a local.mk.
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 \
+AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DXXH_INLINE_ALL \
 	-I$(srcdir)/src -I$(srcdir)/src/include -I$(builddir)/src \
 	$(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(NGHTTP2_CFLAGS) $(URING_CFLAGS) $(JANSSON_CFLAGS) \
 	$(XXHASH_CFLAGS) $(INIH_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
@@ -23,7 +23,7 @@ noinst_LTLIBRARIES = libcore.la libserver.la
 libcore_la_SOURCES =
 libcore_la_LIBADD = $(EVENT_LIBS) $(OPENSSL_LIBS) $(NGHTTP2_LIBS) $(URING_LIBS) $(JANSSON_LIBS) -lm
 libserver_la_SOURCES =
-libserver_la_LIBADD = $(XXHASH_LIBS) $(INIH_LIBS) $(SYSTEMD_LIBS)
+libserver_la_LIBADD = $(INIH_LIBS) $(SYSTEMD_LIBS)
 LDADD = libserver.la libcore.la
 # Without LTO a test links in a moment, and --wrap reaches every call.
 UNIT_LIBS = $(NO_LTO) $(LDADD) $(CMOCKA_LIBS)

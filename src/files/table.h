@@ -3,7 +3,6 @@
 
 #include "base/span.h"
 
-#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 struct table_node {
