@@ -12,16 +12,12 @@ enum { TLS_HANDSHAKE_RECORD = 0x16 };
 
 void connection_wait(struct connection *connection, enum wait wait)
 {
-    ph_http_server *server = connection->server;
     if (connection->stream.closing)
         return;
-    list_remove(&connection->wait_node);
-    list_append(&server->waits[wait], &connection->wait_node);
+    list_remove(&connection->waiting.node);
     connection->wait = (uint8_t)wait;
-    connection->waiting_since = server->meter->now;
-    uint64_t deadline = connection->waiting_since + server->patience[wait];
-    if (deadline < server->alarm_at)
-        server_set_alarm(server, deadline);
+    connection->waiting.since = connection->server->meter->now;
+    server_add_waiting(connection->server, &connection->waiting, wait);
 }
 
 void connection_keep_waiting(struct connection *connection, enum wait wait)
@@ -34,9 +30,8 @@ void connection_close(struct connection *connection)
 {
     if (connection->stream.closing)
         return;
-    list_remove(&connection->wait_node);
-    connection->server->open_connections--;
-    counter_subtract(&connection->server->figures->connections, 1);
+    list_remove(&connection->waiting.node);
+    server_count_closed(connection->server);
     stream_close(&connection->stream);
 }
 
@@ -220,20 +215,32 @@ static bool has_room(ph_http_server *server)
     return false;
 }
 
+struct connection *connection_new(ph_http_server *server, const struct peer *peer,
+                                  const struct protocol *protocol)
+{
+    struct connection *connection = malloc(sizeof *connection);
+    if (connection)
+        *connection = (struct connection){.server = server, .peer = *peer};
+    if (!connection ||
+        stream_init(&connection->stream, server->loop, server->name, &protocol->stream)) {
+        free(connection);
+        return NULL;
+    }
+    list_init(&connection->waiting.node);
+    list_init(&connection->unsent);
+    return connection;
+}
+
 void http_server_adopt(ph_http_server *server, int fd, const struct peer *peer, unsigned flags)
 {
     counter_add(&server->figures->accepted, 1);
-    struct connection *connection = has_room(server) ? malloc(sizeof *connection) : NULL;
-    if (connection)
-        *connection = (struct connection){.server = server, .peer = *peer, .opening = flags};
-    if (!connection ||
-        stream_init(&connection->stream, server->loop, server->name, &opening_protocol.stream)) {
-        free(connection);
+    struct connection *connection =
+        has_room(server) ? connection_new(server, peer, &opening_protocol) : NULL;
+    if (!connection) {
         close(fd);
         return;
     }
-    list_init(&connection->wait_node);
-    list_init(&connection->unsent);
+    connection->opening = (uint8_t)flags;
     server->holds++;
     server->open_connections++;
     counter_add(&server->figures->connections, 1);

@@ -10,7 +10,20 @@
 #include "net/stream.h"
 
 /* Every open connection waits for one of these, on a list that is in order of deadline. */
-enum wait { WAIT_REQUEST, WAIT_IDLE, WAIT_SEND, WAIT_LINGER, WAIT_COUNT };
+enum wait {
+    WAIT_REQUEST,
+    WAIT_IDLE,
+    WAIT_SEND,
+    WAIT_LINGER,
+    WAIT_DROWSY,  /* idle, and soon to be dormant */
+    WAIT_DORMANT, /* idle, and no longer a struct connection: see dormant.c */
+    WAIT_COUNT
+};
+
+struct waiting {
+    struct list node;
+    uint64_t since;
+};
 
 struct ph_http_server {
     ph_loop *loop;
@@ -29,6 +42,8 @@ struct ph_http_server {
     uint64_t patience[WAIT_COUNT];
     uint64_t alarm_at;
     ph_timer *alarm;
+    struct list stirred; /* dormant connections that have input */
+    struct task revive;
 
     size_t open_connections;
     size_t holds; /* connections and requests that are not freed yet */
@@ -47,8 +62,7 @@ struct ph_http_server {
 struct connection {
     struct stream stream;
     ph_http_server *server;
-    struct list wait_node;
-    uint64_t waiting_since;
+    struct waiting waiting;
     struct list unsent;  /* requests whose whole response is in the stream's queue */
     struct buffer input; /* received and not yet parsed */
     union {
@@ -108,6 +122,9 @@ static inline void count_hit(ph_http_server *server, enum http_limit_hit hit)
     counter_add(&server->figures->limit_hits[hit], 1);
 }
 
+/* With no socket yet, and in no wait. Returns NULL without memory. */
+struct connection *connection_new(ph_http_server *server, const struct peer *peer,
+                                  const struct protocol *protocol);
 /* Starts the wait afresh. */
 void connection_wait(struct connection *connection, enum wait wait);
 /* Starts the wait, unless the connection is in it already. */
@@ -125,7 +142,17 @@ void connection_closed(struct stream *stream);
 /* For `drain`: a connection that has not begun a request is as good as idle. */
 void connection_idle_if_silent(struct connection *connection);
 
-void server_set_alarm(ph_http_server *server, uint64_t deadline);
+/* The wait for an HTTP/1.1 connection between requests. */
+enum wait dormant_idle_wait(const struct connection *connection);
+/* Frees the connection, or else moves it to WAIT_IDLE. */
+void dormant_begin(struct connection *connection);
+void dormant_close(struct waiting *waiting);
+void dormant_revive_stirred(struct task *task);
+
+/* Appends to the wait's list, and makes sure of the alarm. */
+void server_add_waiting(ph_http_server *server, struct waiting *waiting, enum wait wait);
+/* A connection has given up its socket. */
+void server_count_closed(ph_http_server *server);
 void server_release(ph_http_server *server);
 struct span server_date(ph_http_server *server);
 

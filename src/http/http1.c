@@ -233,7 +233,7 @@ static void settle(struct connection *connection)
     } else if (connection->http1.current || connection->input.length > 0) {
         connection_keep_waiting(connection, WAIT_REQUEST);
     } else if (connection->wait == WAIT_SEND) {
-        connection_wait(connection, WAIT_IDLE);
+        connection_wait(connection, dormant_idle_wait(connection));
     }
 }
 

@@ -1,6 +1,7 @@
 libcore_la_SOURCES += \
 	src/http/chunked.c src/http/chunked.h \
 	src/http/connection.c src/http/connection.h \
+	src/http/dormant.c \
 	src/http/figures.c \
 	src/http/head.c src/http/head.h \
 	src/http/http1.c \

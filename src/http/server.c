@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define LINGER_PATIENCE (5 * NS_PER_S)
 /* A client that has just had a response may have its next request on the way. */
 #define DRAIN_IDLE_PATIENCE (200 * NS_PER_MS)
+#define DROWSY_PATIENCE (20 * NS_PER_MS)
 #define STUCK_READER_AGE NS_PER_S
 #define NO_ALARM UINT64_MAX
 
@@ -22,18 +24,45 @@ const struct http_limits http_default_limits = {
     .max_body = (size_t)1024 * 1024,
 };
 
-static struct connection *longest_waiting(ph_http_server *server, enum wait wait)
+static struct waiting *longest_waiting(ph_http_server *server, enum wait wait)
 {
     struct list *head = &server->waits[wait];
-    return list_empty(head) ? NULL : container_of(head->next, struct connection, wait_node);
+    return list_empty(head) ? NULL : container_of(head->next, struct waiting, node);
 }
 
-void server_set_alarm(ph_http_server *server, uint64_t deadline)
+static struct connection *connection_at(struct waiting *waiting)
+{
+    return container_of(waiting, struct connection, waiting);
+}
+
+static void set_alarm(ph_http_server *server, uint64_t deadline)
 {
     uint64_t now = server->meter->now;
     uint64_t ms = deadline > now ? (deadline - now) / NS_PER_MS + 2 : 1; /* never early */
     server->alarm_at = deadline;
     timer_restart(server->alarm, ms < UINT32_MAX ? (uint32_t)ms : UINT32_MAX);
+}
+
+void server_add_waiting(ph_http_server *server, struct waiting *waiting, enum wait wait)
+{
+    list_append(&server->waits[wait], &waiting->node);
+    uint64_t deadline = waiting->since + server->patience[wait];
+    if (deadline < server->alarm_at)
+        set_alarm(server, deadline);
+}
+
+void server_count_closed(ph_http_server *server)
+{
+    server->open_connections--;
+    counter_subtract(&server->figures->connections, 1);
+}
+
+static void dismiss(struct waiting *waiting, enum wait wait, bool timed_out)
+{
+    if (wait == WAIT_DORMANT)
+        dormant_close(waiting);
+    else
+        connection_dismiss(connection_at(waiting), timed_out);
 }
 
 /* A slow reader can take minutes to free enough of the kernel's buffer for another write. */
@@ -46,41 +75,47 @@ static bool kernel_sent_within(const struct connection *connection, uint32_t rec
            info.tcpi_last_data_sent < recent_ms && info.tcpi_last_ack_recv < recent_ms;
 }
 
-static void time_out(struct connection *connection)
+static void time_out(ph_http_server *server, struct waiting *waiting, enum wait wait)
 {
     static const enum http_limit_hit hits[] = {[WAIT_REQUEST] = HIT_HEADER_TIMEOUT,
                                                [WAIT_IDLE] = HIT_IDLE_TIMEOUT,
-                                               [WAIT_SEND] = HIT_SEND_TIMEOUT};
-    ph_http_server *server = connection->server;
-    if (connection->wait == WAIT_SEND &&
-        kernel_sent_within(connection, server->limits.send_timeout_ms / 2)) {
-        connection_wait(connection, WAIT_SEND);
-        return;
+                                               [WAIT_SEND] = HIT_SEND_TIMEOUT,
+                                               [WAIT_DORMANT] = HIT_IDLE_TIMEOUT};
+    if (wait == WAIT_DROWSY) {
+        dormant_begin(connection_at(waiting));
+    } else if (wait == WAIT_SEND &&
+               kernel_sent_within(connection_at(waiting), server->limits.send_timeout_ms / 2)) {
+        connection_wait(connection_at(waiting), WAIT_SEND);
+    } else {
+        if (wait != WAIT_LINGER && !server->draining)
+            count_hit(server, hits[wait]);
+        dismiss(waiting, wait, true);
     }
-    if (connection->wait != WAIT_LINGER && !server->draining)
-        count_hit(server, hits[connection->wait]);
-    connection_dismiss(connection, true);
+}
+
+static uint64_t first_deadline(ph_http_server *server, enum wait wait)
+{
+    const struct waiting *waiting = longest_waiting(server, wait);
+    return waiting ? waiting->since + server->patience[wait] : NO_ALARM;
 }
 
 static void check_deadlines(void *arg)
 {
     enum { CLOSES_PER_TURN = 256 };
     ph_http_server *server = arg;
-    uint64_t earliest = NO_ALARM;
     for (int wait = 0; wait < WAIT_COUNT; wait++) {
-        struct connection *connection;
-        for (int closed = 0; (connection = longest_waiting(server, wait)); closed++) {
-            uint64_t deadline = connection->waiting_since + server->patience[wait];
-            if (deadline > server->meter->now || closed == CLOSES_PER_TURN) {
-                earliest = deadline < earliest ? deadline : earliest;
+        for (int closed = 0; closed < CLOSES_PER_TURN; closed++) {
+            if (first_deadline(server, wait) > server->meter->now)
                 break;
-            }
-            time_out(connection);
+            time_out(server, longest_waiting(server, wait), wait);
         }
     }
+    uint64_t earliest = NO_ALARM;
+    for (int wait = 0; wait < WAIT_COUNT; wait++)
+        earliest = MIN(earliest, first_deadline(server, wait));
     server->alarm_at = NO_ALARM;
     if (earliest != NO_ALARM)
-        server_set_alarm(server, earliest);
+        set_alarm(server, earliest);
 }
 
 static void update_patience(ph_http_server *server)
@@ -92,8 +127,10 @@ static void update_patience(ph_http_server *server)
     patience[WAIT_LINGER] = server->draining ? LINGER_PATIENCE / 5 : LINGER_PATIENCE;
     if (server->draining && patience[WAIT_IDLE] > DRAIN_IDLE_PATIENCE)
         patience[WAIT_IDLE] = DRAIN_IDLE_PATIENCE;
+    patience[WAIT_DROWSY] = DROWSY_PATIENCE;
+    patience[WAIT_DORMANT] = patience[WAIT_IDLE];
     if (server->open_connections > 0)
-        server_set_alarm(server, 0);
+        set_alarm(server, 0);
 }
 
 void http_server_set_limits(ph_http_server *server, const struct http_limits *limits)
@@ -108,7 +145,7 @@ static bool expendable(const struct connection *connection)
     const struct stream *stream = &connection->stream;
     if (connection->wait != WAIT_SEND)
         return stream->watcher.active;
-    if (connection->server->meter->now - connection->waiting_since <= STUCK_READER_AGE)
+    if (connection->server->meter->now - connection->waiting.since <= STUCK_READER_AGE)
         return false;
     if (stream->blocked)
         return !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);
@@ -118,29 +155,39 @@ static bool expendable(const struct connection *connection)
 
 bool http_server_make_room(ph_http_server *server)
 {
-    struct connection *oldest = NULL;
+    struct waiting *oldest = NULL;
+    enum wait oldest_wait = 0;
     for (int wait = 0; wait < WAIT_COUNT; wait++) {
-        struct connection *connection = longest_waiting(server, wait);
-        if (connection && (!oldest || connection->waiting_since < oldest->waiting_since) &&
-            expendable(connection))
-            oldest = connection;
+        struct waiting *waiting = longest_waiting(server, wait);
+        if (waiting && (!oldest || waiting->since < oldest->since) &&
+            (wait == WAIT_DORMANT || expendable(connection_at(waiting)))) {
+            oldest = waiting;
+            oldest_wait = wait;
+        }
     }
     if (oldest) {
         count_hit(server, HIT_CONNECTIONS);
-        connection_dismiss(oldest, false);
+        dismiss(oldest, oldest_wait, false);
     }
     return oldest != NULL;
 }
 
 void http_server_abort(ph_http_server *server)
 {
-    for (int wait = 0; wait < WAIT_COUNT; wait++)
-        for (struct connection *connection; (connection = longest_waiting(server, wait));)
-            connection_close(connection);
+    dormant_revive_stirred(&server->revive);
+    for (int wait = 0; wait < WAIT_COUNT; wait++) {
+        for (struct waiting *waiting; (waiting = longest_waiting(server, wait));) {
+            if (wait == WAIT_DORMANT)
+                dormant_close(waiting);
+            else
+                connection_close(connection_at(waiting));
+        }
+    }
 }
 
 void http_server_discard(ph_http_server *server)
 {
+    task_cancel(&server->revive);
     ph_timer_clear(server->alarm);
     ph_timer_release(server->alarm);
     request_free_spares(server);
@@ -178,7 +225,7 @@ void ph_http_close(ph_http_server *server, ph_fn *on_close)
     /* In this order, since a protocol may move a silent connection to the idle ones. */
     for (int wait = WAIT_SEND; wait >= 0; wait--) {
         list_each (node, &server->waits[wait]) {
-            struct connection *connection = container_of(node, struct connection, wait_node);
+            struct connection *connection = container_of(node, struct connection, waiting.node);
             protocol_of(connection)->drain(connection);
         }
     }
@@ -212,7 +259,9 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
     ph_timer_unref(server->alarm);
     for (int wait = 0; wait < WAIT_COUNT; wait++)
         list_init(&server->waits[wait]);
+    list_init(&server->stirred);
     list_init(&server->spare_requests);
+    task_init(&server->revive, "revive connections", dormant_revive_stirred);
     task_init(&server->finish, name, finish_closing);
     http_server_set_limits(server, &http_default_limits);
     return server;

@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <unistd.h>
 
+enum { INPUT_EVENTS = EV_READ | EV_CLOSED | EV_ET };
+
 int stream_init(struct stream *stream, ph_loop *loop, const char *name,
                 const struct stream_ops *ops)
 {
@@ -25,7 +27,7 @@ void stream_watch(struct stream *stream, bool for_writing)
         return;
     stream->watching_write = for_writing;
     stream->queued_on_arrival &= !for_writing;
-    short events = (short)(EV_READ | EV_CLOSED | EV_ET | (for_writing ? EV_WRITE : 0));
+    short events = (short)(INPUT_EVENTS | (for_writing ? EV_WRITE : 0));
     int err = watcher_start(&stream->watcher, stream->fd, events);
     if (err)
         stream_fail(stream, err);
@@ -123,4 +125,42 @@ void stream_wake(struct stream *stream)
 {
     stream->wake_wanted = true;
     stream_queue_poll(stream);
+}
+
+static bool only_waits(const struct stream *stream)
+{
+    return stream->watcher.active && !stream->watcher.ready && !stream->paused && !stream->ended &&
+           !stream->ending && !stream->tls && stream_unsent(stream) == 0 &&
+           !list_linked(&stream->watcher.task.node) && !list_linked(&stream->cork);
+}
+
+/* Here and in stream_restore the two events overlap, so libevent has nothing to tell the kernel. */
+bool stream_shrink(struct stream *stream, struct stream_stub *stub, event_callback_fn on_input,
+                   void *arg)
+{
+    if (!only_waits(stream))
+        return false;
+    event_assign(&stub->event, event_get_base(&stream->watcher.event), stream->fd,
+                 INPUT_EVENTS | EV_PERSIST, on_input, arg);
+    if (event_add(&stub->event, NULL) < 0)
+        return false;
+    watcher_stop(&stream->watcher);
+    return true;
+}
+
+void stream_restore(struct stream *stream, struct stream_stub *stub, short events)
+{
+    stream_start(stream, event_get_fd(&stub->event), STREAM_SERVED);
+    stream->watcher.ready = events;
+    stream_watch(stream, false);
+    event_del(&stub->event);
+    ph_loop_unref(stream_loop(stream));
+}
+
+void stream_stub_close(struct stream_stub *stub, ph_loop *loop)
+{
+    int fd = event_get_fd(&stub->event);
+    event_del(&stub->event);
+    close(fd);
+    ph_loop_unref(loop);
 }
