@@ -8,6 +8,7 @@
 #include <openssl/decoder.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -231,22 +232,27 @@ static int read_identity(struct reader *reader, const struct tls_certificate *fi
     return result < 0 ? result : check_pair(files, identity, reader->error);
 }
 
+static int no_memory(struct error *error)
+{
+    return error_set(error, -ENOMEM, "out of memory for TLS certificates");
+}
+
 int tls_identities_read(const struct tls_certificate *files, size_t count,
                         struct tls_identity *identities, struct error *error)
 {
-    struct reader reader = {.text = malloc(TLS_FILE_MAX + 1), .error = error};
+    /* Freeing so large a block would make malloc keep every smaller one in its heap for good. */
+    struct reader reader = {.text = mmap(NULL, TLS_FILE_MAX + 1, PROT_READ | PROT_WRITE,
+                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                            .error = error};
+    if (reader.text == MAP_FAILED)
+        return no_memory(error);
     reader.key_decoder = OSSL_DECODER_CTX_new_for_pkey(&reader.decoded_key, "DER", NULL, NULL,
                                                        EVP_PKEY_KEYPAIR, NULL, NULL);
-    if (!reader.text || !reader.key_decoder) {
-        free(reader.text);
-        OSSL_DECODER_CTX_free(reader.key_decoder);
-        return error_set(error, -ENOMEM, "out of memory for TLS certificates");
-    }
-    int result = 0;
+    int result = reader.key_decoder ? 0 : no_memory(error);
     for (size_t i = 0; i < count && result == 0; i++)
         result = read_identity(&reader, &files[i], &identities[i]);
     OPENSSL_cleanse(reader.text, reader.high_water);
-    free(reader.text);
+    munmap(reader.text, TLS_FILE_MAX + 1);
     OSSL_DECODER_CTX_free(reader.key_decoder);
     ERR_clear_error();
     return result;
