@@ -1,97 +1,84 @@
 #include "base/block_cache.h"
 
-#include "base/list.h"
-
+#include <malloc.h>
 #include <sanitizer/asan_interface.h>
-#include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { SPARE_BYTES_MAX = 2 * 1024 * 1024 };
-
-struct block {
-    struct block *next;
-    size_t size;
-    _Alignas(max_align_t) char bytes[];
+/* Classes go up in fine steps, then in coarse ones until a TLS record fits. */
+enum {
+    FINE_STEP = 16,
+    COARSE_STEP = 1024,
+    FINE_CLASSES = COARSE_STEP / FINE_STEP,
+    SLACK = 8, /* that glibc adds to a multiple of 16 anyway */
+    SPARE_BYTES_MAX = 2 * 1024 * 1024,
 };
 
-static size_t class_of(size_t size)
+static inline size_t capacity_of(size_t size_class)
 {
-    return size ? (size - 1) / BLOCK_STEP : 0;
+    return SLACK + (size_class < FINE_CLASSES ? size_class * FINE_STEP
+                                              : (size_class - FINE_CLASSES + 1) * COARSE_STEP);
+}
+
+/* The largest class that `capacity`, of SLACK or more, is enough for. */
+static inline size_t class_within(size_t capacity)
+{
+    size_t bytes = capacity - SLACK;
+    return bytes < COARSE_STEP ? bytes / FINE_STEP : bytes / COARSE_STEP + FINE_CLASSES - 1;
+}
+
+static inline size_t class_for(size_t size)
+{
+    return size <= SLACK ? 1 : class_within(size - 1) + 1;
+}
+
+static inline void *take(struct block_cache *cache, size_t size_class)
+{
+    void **block = cache->spare[size_class];
+    ASAN_UNPOISON_MEMORY_REGION(block, capacity_of(size_class));
+    cache->spare[size_class] = *block;
+    cache->spare_bytes -= capacity_of(size_class);
+    return block;
+}
+
+/* A full cache still keeps one of each class, or a past burst could shut out a size in use. */
+static inline void keep(struct block_cache *cache, void **block, size_t size_class)
+{
+    if (size_class >= BLOCK_CLASSES ||
+        (cache->spare_bytes >= SPARE_BYTES_MAX && cache->spare[size_class])) {
+        free(block);
+        return;
+    }
+    *block = cache->spare[size_class];
+    cache->spare[size_class] = block;
+    cache->spare_bytes += capacity_of(size_class);
+    ASAN_POISON_MEMORY_REGION(block + 1, capacity_of(size_class) - sizeof *block);
 }
 
 void *block_allocate(struct block_cache *cache, size_t size)
 {
-    size_t size_class = class_of(size);
-    struct block *block = size_class < BLOCK_CLASSES ? cache->spare[size_class] : NULL;
-    if (block) {
-        cache->spare[size_class] = block->next;
-        cache->spare_bytes -= block->size;
-        ASAN_UNPOISON_MEMORY_REGION(block->bytes, block->size);
-        return block->bytes;
-    }
-    size_t rounded = (size_class + 1) * BLOCK_STEP;
-    block = size < SIZE_MAX / 2 ? malloc(sizeof *block + rounded) : NULL;
-    if (!block)
-        return NULL;
-    block->size = rounded;
-    return block->bytes;
+    size_t size_class = class_for(size);
+    if (size_class >= BLOCK_CLASSES)
+        return malloc(size);
+    return cache->spare[size_class] ? take(cache, size_class) : malloc(capacity_of(size_class));
 }
 
-void block_release(struct block_cache *cache, void *memory)
+void block_release(struct block_cache *cache, void *memory, size_t size)
 {
-    if (!memory)
-        return;
-    struct block *block = container_of(memory, struct block, bytes);
-    size_t size_class = class_of(block->size);
-    if (size_class >= BLOCK_CLASSES || cache->spare_bytes >= SPARE_BYTES_MAX) {
-        free(block);
-        return;
-    }
-    ASAN_POISON_MEMORY_REGION(block->bytes, block->size);
-    block->next = cache->spare[size_class];
-    cache->spare[size_class] = block;
-    cache->spare_bytes += block->size;
+    keep(cache, memory, class_for(size));
 }
 
-void block_set_aside(struct block **aside, void *memory)
+void block_release_unsized(struct block_cache *cache, void *memory)
 {
-    if (!memory)
-        return;
-    struct block *block = container_of(memory, struct block, bytes);
-    for (const struct block *known = *aside; known; known = known->next)
-        if (known == block)
-            return;
-    block->next = *aside;
-    *aside = block;
-}
-
-void block_release_aside(struct block_cache *cache, struct block *aside)
-{
-    for (struct block *next; aside; aside = next) {
-        next = aside->next;
-        block_release(cache, aside->bytes);
-    }
-}
-
-void *block_resize(struct block_cache *cache, void *memory, size_t size)
-{
-    void *moved = block_allocate(cache, size);
-    if (moved && memory) {
-        size_t old_size = container_of(memory, struct block, bytes)->size;
-        memcpy(moved, memory, old_size < size ? old_size : size);
-        block_release(cache, memory);
-    }
-    return moved;
+    size_t capacity = memory ? malloc_usable_size(memory) : 0;
+    if (capacity < capacity_of(1))
+        free(memory);
+    else
+        keep(cache, memory, class_within(capacity));
 }
 
 void block_cache_free(struct block_cache *cache)
 {
-    for (size_t size_class = 0; size_class < BLOCK_CLASSES; size_class++) {
-        for (struct block *block; (block = cache->spare[size_class]);) {
-            cache->spare[size_class] = block->next;
-            free(block);
-        }
-    }
-    cache->spare_bytes = 0;
+    for (size_t size_class = 0; size_class < BLOCK_CLASSES; size_class++)
+        while (cache->spare[size_class])
+            free(take(cache, size_class));
 }

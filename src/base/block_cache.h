@@ -1,23 +1,20 @@
-/* An allocator for one thread that keeps small freed blocks. malloc's own cache keeps seven of a
- * size, far fewer than a turn's requests need. All zeros is empty. */
+/* One thread's freed blocks, kept for reuse. malloc's own cache keeps seven of a size, far fewer
+ * than a turn needs. Blocks are malloc's, so free takes them too. All zeros is empty. */
 #pragma once
 
 #include <stddef.h>
 
-enum { BLOCK_STEP = 64, BLOCK_CLASSES = 16 };
+enum { BLOCK_CLASSES = 83 };
 
 struct block_cache {
-    struct block *spare[BLOCK_CLASSES];
+    void *spare[BLOCK_CLASSES];
     size_t spare_bytes;
 };
 
-/* These behave as malloc, realloc and free do. */
+/* Returns NULL without memory. */
 void *block_allocate(struct block_cache *cache, size_t size);
-void *block_resize(struct block_cache *cache, void *memory, size_t size);
-void block_release(struct block_cache *cache, void *memory);
-
+/* `size` is what it was allocated with. */
+void block_release(struct block_cache *cache, void *memory, size_t size);
+/* For any of malloc's blocks, or NULL. It has to ask for the size. */
+void block_release_unsized(struct block_cache *cache, void *memory);
 void block_cache_free(struct block_cache *cache);
-
-/* Adds the memory to a list, unless it is there already. It stays readable until the release. */
-void block_set_aside(struct block **aside, void *memory);
-void block_release_aside(struct block_cache *cache, struct block *aside);

@@ -11,5 +11,6 @@ libcore_la_SOURCES += \
 	src/base/span.h \
 	src/base/units.c src/base/units.h
 
-check_PROGRAMS += tests/unit/test_period
+check_PROGRAMS += tests/unit/test_block_cache tests/unit/test_period
+tests_unit_test_block_cache_LDADD = $(UNIT_LIBS)
 tests_unit_test_period_LDADD = $(UNIT_LIBS)

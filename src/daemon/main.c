@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 #include "daemon/logger.h"
+#include "daemon/tls_memory.h"
 #include "daemon/user.h"
 
 #include <errno.h>
@@ -42,6 +43,7 @@ static int act(const struct command_line *line)
 
 int main(int argc, char **argv)
 {
+    tls_memory_install();
     logger_install();
     struct command_line line;
     struct error error;

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "daemon/logger.h"
+#include "daemon/tls_memory.h"
 #include "daemon/welcome.h"
 #include "daemon/worker.h"
 #include "loop/meter.h"
@@ -232,7 +233,11 @@ static void *run_worker(void *arg)
     char name[32];
     snprintf(name, sizeof name, "phased w%u", worker->number);
     pthread_setname_np(pthread_self(), name);
+    struct block_cache tls_blocks = {0};
+    tls_memory_use(&tls_blocks);
     int err = ph_loop_run(worker->loop);
+    tls_memory_use(NULL);
+    block_cache_free(&tls_blocks);
     if (err) {
         log_line(LOG_CRIT, "worker %u cannot wait for events: %s", worker->number, strerror(-err));
         logger_stop();

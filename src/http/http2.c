@@ -33,43 +33,10 @@ static struct http2_shared *shared_new(void)
     return shared;
 }
 
-static void *allocate(size_t size, void *arg)
-{
-    struct http2 *http2 = arg;
-    void *memory = block_allocate(http2->blocks, size);
-    http2->lacked_memory |= !memory;
-    return memory;
-}
-
-static void *allocate_zeroed(size_t count, size_t size, void *arg)
-{
-    size_t total;
-    void *memory = __builtin_mul_overflow(count, size, &total) ? NULL : allocate(total, arg);
-    return memory ? memset(memory, 0, total) : NULL;
-}
-
-static void *resize(void *memory, size_t size, void *arg)
-{
-    struct http2 *http2 = arg;
-    void *moved = block_resize(http2->blocks, memory, size);
-    http2->lacked_memory |= !moved;
-    return moved;
-}
-
-static void deallocate(void *memory, void *arg)
-{
-    struct http2 *http2 = arg;
-    if (http2->lacked_memory)
-        block_set_aside(&http2->aside, memory);
-    else
-        block_release(http2->blocks, memory);
-}
-
 static int new_session(struct connection *connection, struct http2 *http2)
 {
     struct http2_shared *shared = connection->server->http2;
-    http2->blocks = &shared->blocks;
-    nghttp2_mem memory = {http2, allocate, deallocate, allocate_zeroed, resize};
+    nghttp2_mem memory = http2_memory_init(&http2->memory, &shared->blocks);
     return nghttp2_session_server_new3(&http2->session, shared->callbacks, connection,
                                        shared->options, &memory);
 }
@@ -77,7 +44,7 @@ static int new_session(struct connection *connection, struct http2 *http2)
 static void free_http2(struct http2 *http2)
 {
     if (http2)
-        block_release_aside(http2->blocks, http2->aside);
+        http2_memory_clear(&http2->memory);
     free(http2);
 }
 

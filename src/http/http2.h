@@ -1,8 +1,8 @@
 /* What the files of the HTTP/2 glue share. nghttp2 does the framing, HPACK and flow control. */
 #pragma once
 
-#include "base/block_cache.h"
 #include "http/connection.h"
+#include "http/http2_memory.h"
 
 #include <errno.h>
 #include <nghttp2/nghttp2.h>
@@ -27,11 +27,7 @@ struct http2 {
     bool said_last_goaway;
     bool has_refused; /* only a refusal can be sent before its request has ended */
 
-    /* After an allocation fails, nghttp2 1.52 can free a DATA frame twice. From then on what it
-     * frees is only set aside, until the session has gone. */
-    bool lacked_memory;
-    struct block *aside;
-    struct block_cache *blocks;
+    struct http2_memory memory;
 
     /* The header block being received; blocks cannot interleave. */
     ph_request *heading;

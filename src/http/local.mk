@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 	src/http/head.c src/http/head.h \
 	src/http/http1.c \
 	src/http/http2.c src/http/http2.h \
+	src/http/http2_memory.c src/http/http2_memory.h \
 	src/http/http2_receive.c \
 	src/http/http2_send.c \
 	src/http/public.c \

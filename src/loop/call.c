@@ -27,7 +27,7 @@ static void run_call(struct task *task)
     struct call *call = call_of(task);
     ph_fn *fn = call->fn;
     void *arg = call->arg;
-    block_release(&call->loop->blocks, call);
+    block_release(&call->loop->blocks, call, sizeof *call);
     fn(arg);
 }
 
@@ -42,7 +42,7 @@ static void run_post(struct task *task)
 bool call_discard(struct task *task)
 {
     if (task->run == run_call)
-        block_release(&call_of(task)->loop->blocks, task);
+        block_release(&call_of(task)->loop->blocks, task, sizeof(struct call));
     else if (task->run == run_post)
         free(task);
     else

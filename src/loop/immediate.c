@@ -25,7 +25,7 @@ void ph_immediate_clear(ph_immediate *immediate)
     if (immediate->held)
         list_append(&immediate->loop->spent_immediates, &immediate->task.node);
     else
-        block_release(&immediate->loop->blocks, immediate);
+        block_release(&immediate->loop->blocks, immediate, sizeof *immediate);
 }
 
 static void run_immediate(struct task *task)
@@ -41,7 +41,8 @@ bool immediate_discard(struct task *task)
 {
     if (task->run != run_immediate)
         return false;
-    block_release(&container_of(task, ph_immediate, task)->loop->blocks, task);
+    block_release(&container_of(task, ph_immediate, task)->loop->blocks, task,
+                  sizeof(ph_immediate));
     return true;
 }
 
