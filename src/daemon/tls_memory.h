@@ -1,4 +1,4 @@
-/* OpenSSL's allocator. It takes and frees a buffer for every record, and about a thousand blocks
+/* OpenSSL's allocator. It takes and frees a buffer for every record, and thousands of blocks
  * for a handshake. The choice is the whole process's, so the library leaves it to programs. */
 #pragma once
 
