@@ -7,6 +7,8 @@
 
 enum { RELEASED_AT_ONCE = 256 };
 
+#define SWEEP_PERIOD (5 * NS_PER_S)
+
 const struct files_limits files_default_limits = {
     .cache_size = (size_t)64 * 1024 * 1024,
     .max_descriptors = 256,
@@ -23,7 +25,7 @@ static void sweep_after(struct files *files, uint64_t delay)
 void files_schedule_sweep(struct files *files)
 {
     if (!files->sweep_due && files->loop)
-        sweep_after(files, IDLE_TIME);
+        sweep_after(files, SWEEP_PERIOD);
 }
 
 static uint64_t ago(const struct files *files, uint64_t duration)
@@ -35,7 +37,7 @@ static uint64_t ago(const struct files *files, uint64_t duration)
 static void sweep(void *arg)
 {
     struct files *files = arg;
-    uint64_t cutoff = ago(files, IDLE_TIME / 2);
+    uint64_t cutoff = ago(files, IDLE_TIME);
     files->sweep_due = false;
     loads_give_up(files, ago(files, DISK_TIMEOUT));
     folders_close(files, cutoff);
@@ -77,7 +79,7 @@ struct files *files_new(ph_loop *loop, struct sites *sites, const struct files_l
         return NULL;
     files->meter = loop_meter(loop);
     files->figures = meter_figures(files->meter, &files_figure_table);
-    if (!files->figures || ph_set_timeout(loop, "file sweep", (uint32_t)(IDLE_TIME / NS_PER_MS),
+    if (!files->figures || ph_set_timeout(loop, "file sweep", (uint32_t)(SWEEP_PERIOD / NS_PER_MS),
                                           sweep, files, &files->sweep) != 0) {
         free(files);
         return NULL;

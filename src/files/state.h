@@ -10,9 +10,9 @@
 /* What was seen on disk is believed for this long. All that is cached below a root expires with
  * the root, so the windows do not add up. */
 #define FRESH_TIME (45 * NS_PER_MS)
-/* Descriptors are closed within about this long of their last use, as they pin mounts and deleted
- * files. */
-#define IDLE_TIME (5 * NS_PER_S)
+/* Descriptors pin mounts and deleted files, so a sweep closes those unused for this long. Sooner,
+ * and most of a site's long tail would be opened again for each check. */
+#define IDLE_TIME (10 * NS_PER_S)
 /* A disk that takes longer than this is taken to have hung. */
 #define DISK_TIMEOUT (15 * NS_PER_S)
 

@@ -86,9 +86,16 @@ bool output_copy(struct output *output, struct segment_pool *pool, struct span b
     return true;
 }
 
+/* A copy that spills out of a response's first segment would need its own vector all the same. */
+static bool is_worth_copying(const struct output *output, size_t length)
+{
+    bool spills = output->head && output->head == output->tail && output->tail->room < length;
+    return length < COPY_BELOW && !spills;
+}
+
 bool output_refer(struct output *output, struct segment_pool *pool, const struct piece *piece)
 {
-    if (piece->data && piece->length < COPY_BELOW)
+    if (piece->data && is_worth_copying(output, piece->length))
         return output_copy(output, pool, (struct span){piece->data, piece->length});
     if (piece->length == 0)
         return true;

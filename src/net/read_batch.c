@@ -10,8 +10,7 @@
 enum {
     LONE_SLOT = READ_SLOTS - 1,
     SAMPLED_FROM = 24, /* streams; fewer do not repay a second system call */
-    SAMPLE_STRIDE = 8,
-    WAITS_PER_GAP = 8, /* the gap between two samples may be this fraction of the shorter wait */
+    SAMPLE_STRIDE = 16,
 };
 
 #define CLOCK_JUMP (5 * NS_PER_MS)
@@ -79,13 +78,20 @@ static void read_slots(struct net *net, size_t first, size_t end)
             slot->arrived_at = stamped_time(net, slot);
 }
 
+/* The longest time between two samples, which bounds the error, given the shorter of their waits.
+ */
+static uint64_t gap_allowed(uint64_t wait)
+{
+    return 100 * NS_PER_US + wait / 8;
+}
+
 /* Takes slots for the streams between two that have been read, the first and last of `run`. */
 static void take_slots_between(struct stream *const *run, size_t last)
 {
     struct net *net = run[0]->net;
     uint64_t from = net->slots[run[0]->slot - 1].arrived_at;
     uint64_t to = net->slots[run[last]->slot - 1].arrived_at;
-    bool dense = from <= to && (to - from) * WAITS_PER_GAP < net->read_at - to;
+    bool dense = from <= to && to - from < gap_allowed(net->read_at - to);
     uint64_t step = (to - from) / last;
     for (size_t i = 1; i < last; i++)
         take_slot(run[i], net->slots_held, dense ? from + step * i : 0);
@@ -106,6 +112,19 @@ static void read_in_order(struct net *net, struct stream *const *streams, size_t
     read_slots(net, sampled, net->slots_held);
 }
 
+struct batch {
+    struct stream *in_order[SOCKET_CALLS_MAX]; /* the others have their slots already */
+    size_t count;
+};
+
+static void join(struct batch *batch, struct stream *stream)
+{
+    if (stream->queued_on_arrival)
+        batch->in_order[batch->count++] = stream;
+    else
+        take_slot(stream, stream->net->slots_held, 0);
+}
+
 void read_batch_start(struct stream *stream)
 {
     struct net *net = stream->net;
@@ -114,19 +133,15 @@ void read_batch_start(struct stream *stream)
         read_slots(net, LONE_SLOT, READ_SLOTS);
         return;
     }
-    take_slot(stream, 0, 0);
-    struct stream *in_order[SOCKET_CALLS_MAX];
-    size_t count = 0;
+    struct batch batch;
+    batch.count = 0;
+    join(&batch, stream);
     struct list *remaining = poll_remaining(net->loop);
     for (struct list *node = remaining->next;
-         node != remaining && net->slots_held + count < SOCKET_CALLS_MAX; node = node->next) {
+         node != remaining && net->slots_held + batch.count < SOCKET_CALLS_MAX; node = node->next) {
         struct task *task = container_of(node, struct task, node);
-        if (task->run != stream_poll || !joins_batch(stream_of_task(task)))
-            continue;
-        if (stream_of_task(task)->queued_on_arrival)
-            in_order[count++] = stream_of_task(task);
-        else
-            take_slot(stream_of_task(task), net->slots_held, 0);
+        if (task->run == stream_poll && joins_batch(stream_of_task(task)))
+            join(&batch, stream_of_task(task));
     }
-    read_in_order(net, in_order, count);
+    read_in_order(net, batch.in_order, batch.count);
 }

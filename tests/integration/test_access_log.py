@@ -216,4 +216,5 @@ def test_each_request_of_a_crowd_is_timed_from_its_own_arrival(phased, log, seed
     lines = [json.loads(line) for line in wait_for_lines(log, 2 * len(clients) + 1)]
     durations = {line["target"]: line["duration_ms"] / 1000 for line in lines}
     for number, (before, after) in enumerate(sent):
-        assert (thawed - after) * 7 / 8 <= durations[f"/a.txt?{number}"] <= (done - before) * 9 / 8
+        least, most = (thawed - after) * 7 / 8 - 1e-4, (done - before) * 9 / 8 + 1e-4
+        assert least <= durations[f"/a.txt?{number}"] <= most
