@@ -5,11 +5,7 @@
 #include "http/syntax.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
-
-/* Writes through a shared mapping need not change a stamp, so no content is kept for ever. */
-#define REREAD_TIME (30 * NS_PER_S)
 
 enum {
     OWN_FIELDS_MAX = 224, /* besides the media type */
@@ -18,17 +14,12 @@ enum {
     ALLOCATOR_OVERHEAD = 48,
 };
 
-static bool is_recently_read(const struct entry *entry, uint64_t now)
-{
-    return now < entry->read_at + REREAD_TIME;
-}
-
 void finding_init(struct finding *finding, const struct site *site, struct span path,
                   struct entry *previous, uint64_t now)
 {
     *finding = (struct finding){.site = site, .lookup = {.root_name = site->root, .path = path}};
     finding->was_cached = previous && previous->status == ENTRY_FILE;
-    if (!previous || !is_recently_read(previous, now))
+    if (!previous || !entry_is_recently_read(previous, now))
         return;
     finding->previous = previous;
     for (unsigned i = 0; i < previous->variant_count; i++)
@@ -243,64 +234,4 @@ int entry_make(struct files *files, struct finding *finding, struct entry **entr
     buffer_free(&site_fields.lines);
     lookup_release(&finding->lookup);
     return err;
-}
-
-static bool held_unchanged(struct variant *variant)
-{
-    struct stamp stamp = {0};
-    if (stamp_take(variant->descriptor->fd, &stamp) != 0 || !stamp_holds(&variant->stamp, &stamp))
-        return false;
-    variant->stamp.atime_due = stamp.atime_due;
-    return true;
-}
-
-/* For a small file that holds no descriptor. It keeps this one if there are some to spare. */
-static bool reopen_unchanged(struct files *files, struct entry *entry, struct variant *variant,
-                             uint64_t now)
-{
-    char name[NAME_MAX + sizeof ".zst"];
-    struct span suffix = coding_names[variant->coding].suffix;
-    *put_span(put_span(name, path_name(entry->node.name)), suffix) = '\0';
-    if (!folder_open(files, entry->folder, now))
-        return false;
-    int fd =
-        disk_open(entry->folder->descriptor->fd, name, DISK_CACHED | DISK_ONE_MOUNT | DISK_NO_LINK);
-    struct stamp stamp;
-    bool unchanged = fd >= 0 && stamp_take(fd, &stamp) == 0 && stamp_holds(&variant->stamp, &stamp);
-    if (unchanged && descriptors_to_spare(files))
-        variant->descriptor = descriptor_new(files, fd, NO_LANE);
-    if (!variant->descriptor)
-        disk_close(fd);
-    return unchanged;
-}
-
-/* An entry that is due for a check has left the CPU's cache. These reads overlap with the check. */
-static void prefetch_for_response(const struct entry *entry)
-{
-    const struct variant *variant = &entry->variants[0];
-    const void *needed[] = {variant->fields,        variant->fields + variant->etag_start,
-                            variant->content.owner, entry->used.next,
-                            entry->used.prev,       entry->holding.next,
-                            entry->holding.prev};
-    for (size_t i = 0; i < COUNT_OF(needed); i++)
-        __builtin_prefetch(needed[i]);
-}
-
-bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
-{
-    struct folder *folder = entry->folder;
-    if (!folder || !is_recently_read(entry, now) || !folder_check(files, folder, now) ||
-        !stamp_holds(&entry->folder_stamp, &folder->stamp))
-        return false;
-    uint64_t fresh_until = folder->fresh_until;
-    prefetch_for_response(entry);
-    for (unsigned i = 0; i < entry->variant_count; i++) {
-        struct variant *variant = &entry->variants[i];
-        if (variant->descriptor ? !held_unchanged(variant)
-                                : !reopen_unchanged(files, entry, variant, now))
-            return false;
-    }
-    entry->fresh_until = fresh_until;
-    entry->renewals++;
-    return true;
 }

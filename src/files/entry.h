@@ -57,8 +57,11 @@ void finding_init(struct finding *finding, const struct site *site, struct span 
 /* Takes what the lookup found, and returns 0 and one reference, or -errno. */
 int entry_make(struct files *files, struct finding *finding, struct entry **entry);
 
-/* Checks an expired entry against the disk, without waiting for it. False if it needs a lookup. */
-bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now);
+/* Writes through a shared mapping need not change a stamp, so no content is believed for ever. */
+static inline bool entry_is_recently_read(const struct entry *entry, uint64_t now)
+{
+    return now < entry->read_at + 30 * NS_PER_S;
+}
 
 /* Or treated as such, for want of memory. */
 static inline bool variant_is_large(const struct variant *variant)

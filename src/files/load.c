@@ -2,6 +2,7 @@
 
 #include "files/cache.h"
 #include "files/path.h"
+#include "files/revalidate.h"
 #include "files/snapshot.h"
 
 #include <errno.h>

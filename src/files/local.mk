@@ -18,6 +18,7 @@ libserver_la_SOURCES += \
 	src/files/ranges.c src/files/ranges.h \
 	src/files/read_buffer.c src/files/read_buffer.h \
 	src/files/respond.c src/files/respond.h \
+	src/files/revalidate.c src/files/revalidate.h \
 	src/files/route.c \
 	src/files/site.h \
 	src/files/site_fields.c \

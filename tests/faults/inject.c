@@ -38,7 +38,8 @@ struct control {
     _Atomic int64_t error;       /* 0 while nothing is to be injected */
     _Atomic int64_t first, last; /* of the matching calls, counted from 1 */
     _Atomic int64_t seen;
-    _Atomic int64_t clock_shift; /* seconds */
+    _Atomic int64_t clock_shift;  /* seconds */
+    _Atomic int64_t uptime_shift; /* which also makes timers that late */
     _Atomic int64_t refuses_ring;
     char calls[512]; /* names, with a space before and after each */
 };
@@ -310,6 +311,8 @@ int clock_gettime(clockid_t clock, struct timespec *out)
     int result = NEXT(clock_gettime)(clock, out);
     if (control && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE))
         out->tv_sec += control->clock_shift;
+    if (control && (clock == CLOCK_MONOTONIC || clock == CLOCK_MONOTONIC_COARSE))
+        out->tv_sec += control->uptime_shift;
     return result;
 }
 

@@ -27,7 +27,7 @@ def _built():
 class Control(ctypes.Structure):
     _fields_ = [
         *((name, ctypes.c_int64) for name in ("error", "first", "last", "seen")),
-        *((name, ctypes.c_int64) for name in ("clock_shift", "refuses_ring")),
+        *((name, ctypes.c_int64) for name in ("clock_shift", "uptime_shift", "refuses_ring")),
         ("calls", ctypes.c_char * 512),
     ]
 

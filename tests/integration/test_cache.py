@@ -1,5 +1,6 @@
 """The cache against the file system under random changes, and its bounds."""
 
+import mmap
 import os
 import random
 import shutil
@@ -12,6 +13,7 @@ import pytest
 from fetchers import SMALL_FILE_MAX, fetcher, jobs, let_changes_show, let_stamps_settle, lookups
 from harness import wait_until, write_file
 from http2_client import Http2
+from injector import Injector
 
 TREES = 12
 FOLDERS = ["", "a/", "b/", "a/b/"]
@@ -153,6 +155,21 @@ def test_a_flood_of_missing_paths_evicts_no_file(phased, root, pattern):
         assert lookups(daemon, "pool") + lookups(daemon, "kernel") == loads
     if pattern.isascii():  # a listing of the folder answered for most
         assert jobs(daemon, "folder list") > 0 and loads < 500
+
+
+@pytest.mark.parametrize("size", [10, 100_000, SMALL_FILE_MAX + 1])
+def test_repeated_writes_through_a_mapping_show_within_30_seconds(phased, root, folder, size):
+    injector = Injector(folder)
+    path = write_file(root / "mapped", bytes(size))
+    daemon = phased("--workers", 1, env=injector.env)
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        for letter in b"aabc":
+            mapped[-1] = letter
+            injector.control.uptime_shift += 30
+            let_stamps_settle()
+            for _ in range(5):
+                assert daemon.get("/mapped").body == mapped[:]
+                let_changes_show()
 
 
 def test_an_idle_worker_lets_go_of_deleted_files(phased, root):

@@ -1,0 +1,85 @@
+#include "files/revalidate.h"
+
+#include "files/path.h"
+#include "files/read_buffer.h"
+
+#include <limits.h>
+
+static bool held_unchanged(struct variant *variant)
+{
+    struct stamp stamp = {0};
+    if (stamp_take(variant->descriptor->fd, &stamp) != 0 || !stamp_holds(&variant->stamp, &stamp))
+        return false;
+    variant->stamp.atime_due = stamp.atime_due;
+    return true;
+}
+
+static bool has_same_bytes(struct files *files, const struct variant *variant, int fd,
+                           const struct stamp *stamp)
+{
+    struct span cached = {variant->content.data, variant->content.length};
+    struct read_buffer *buffer = read_buffer_take(files, cached.length);
+    if (!buffer)
+        return false;
+    bool same = buffer->capacity >= cached.length &&
+                disk_read_cached(fd, variant->medium, stamp, buffer->bytes, cached.length, 0) &&
+                span_equals((struct span){buffer->bytes, cached.length}, cached);
+    ref_drop(&buffer->ref);
+    return same;
+}
+
+/* For a small file. If it holds no descriptor, it keeps this one while there are some to spare. */
+static bool reopen_unchanged(struct files *files, struct entry *entry, struct variant *variant,
+                             uint64_t now)
+{
+    char name[NAME_MAX + sizeof ".zst"];
+    struct span suffix = coding_names[variant->coding].suffix;
+    *put_span(put_span(name, path_name(entry->node.name)), suffix) = '\0';
+    if (variant_is_large(variant) || !folder_open(files, entry->folder, now))
+        return false;
+    int fd =
+        disk_open(entry->folder->descriptor->fd, name, DISK_CACHED | DISK_ONE_MOUNT | DISK_NO_LINK);
+    struct stamp stamp;
+    bool unchanged =
+        fd >= 0 && stamp_take(fd, &stamp) == 0 && stamp_holds(&variant->stamp, &stamp) &&
+        (entry_is_recently_read(entry, now) || has_same_bytes(files, variant, fd, &stamp));
+    if (unchanged && !variant->descriptor && descriptors_to_spare(files) &&
+        (variant->descriptor = descriptor_new(files, fd, NO_LANE)))
+        return true;
+    disk_close(fd);
+    return unchanged;
+}
+
+/* An entry that is due for a check has left the CPU's cache. These reads overlap with the check. */
+static void prefetch_for_response(const struct entry *entry)
+{
+    const struct variant *variant = &entry->variants[0];
+    const void *needed[] = {variant->fields,        variant->fields + variant->etag_start,
+                            variant->content.owner, entry->used.next,
+                            entry->used.prev,       entry->holding.next,
+                            entry->holding.prev};
+    for (size_t i = 0; i < COUNT_OF(needed); i++)
+        __builtin_prefetch(needed[i]);
+}
+
+bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
+{
+    struct folder *folder = entry->folder;
+    if (!folder || !folder_check(files, folder, now) ||
+        !stamp_holds(&entry->folder_stamp, &folder->stamp))
+        return false;
+    uint64_t fresh_until = folder->fresh_until;
+    bool recent = entry_is_recently_read(entry, now);
+    prefetch_for_response(entry);
+    for (unsigned i = 0; i < entry->variant_count; i++) {
+        struct variant *variant = &entry->variants[i];
+        if (variant->descriptor && recent ? !held_unchanged(variant)
+                                          : !reopen_unchanged(files, entry, variant, now))
+            return false;
+    }
+    entry->fresh_until = fresh_until;
+    if (!recent)
+        entry->read_at = now;
+    entry->renewals++;
+    return true;
+}
