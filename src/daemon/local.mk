@@ -19,7 +19,6 @@ libserver_la_SOURCES += \
 	src/daemon/settings.c src/daemon/settings.h \
 	src/daemon/sockets.c src/daemon/sockets.h \
 	src/daemon/stop.c \
-	src/daemon/tls_memory.c src/daemon/tls_memory.h \
 	src/daemon/user.c src/daemon/user.h \
 	src/daemon/welcome.c src/daemon/welcome.h \
 	src/daemon/worker.h \

@@ -1,9 +1,9 @@
 #include "base/clock.h"
 #include "daemon/logger.h"
-#include "daemon/tls_memory.h"
 #include "daemon/welcome.h"
 #include "daemon/worker.h"
 #include "loop/meter.h"
+#include "net/tls_memory.h"
 
 #include <errno.h>
 #include <inttypes.h>

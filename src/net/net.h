@@ -36,6 +36,8 @@ struct net {
     uint64_t budget_iteration;
     unsigned handshakes_left;
     BIO_METHOD *bio_method;
+    bool sealing;        /* within SSL_write */
+    struct span claimed; /* the record that it made, still in OpenSSL's buffer */
 
     uint64_t read_at;          /* when the latest reads returned */
     uint64_t wall_offset;      /* the wall clock less the monotonic one, then */

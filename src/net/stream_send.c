@@ -9,7 +9,7 @@
 #include <sys/sendfile.h>
 
 enum {
-    VECTORS_MAX = 40,                  /* WRITE_BUDGET in large segments */
+    VECTORS_MAX = 72,                  /* WRITE_BUDGET in TLS records */
     WRITE_BUDGET = 1024 * 1024 + 4096, /* per stream and turn */
     BATCH_BYTES = 256 * 1024,          /* send while freshly made bytes are still in cache */
 };

@@ -1,6 +1,7 @@
 #include "net/tls.h"
 
 #include "net/net.h"
+#include "net/tls_memory.h"
 
 #include <errno.h>
 #include <openssl/err.h>
@@ -27,8 +28,16 @@ static int read_ciphertext(BIO *bio, char *out, size_t wanted, size_t *count)
 static int write_ciphertext(BIO *bio, const char *data, size_t length, size_t *count)
 {
     struct stream *stream = BIO_get_data(bio);
+    struct net *net = stream->net;
     *count = length;
-    return output_copy(&stream->output, &stream->net->segments, (struct span){data, length});
+    if (net->claimed.data) /* and now overwritten */
+        return 0;
+    /* A full record has all the plaintext, so OpenSSL will write no other and free its buffer. */
+    if (net->sealing && length > TLS_RECORD_MAX && tls_memory_claim(data)) {
+        net->claimed = (struct span){data, length};
+        return 1;
+    }
+    return output_copy(&stream->output, &net->segments, (struct span){data, length});
 }
 
 static long control(BIO *bio, int command, long number, void *pointer)
@@ -166,6 +175,49 @@ static struct span next_plaintext(const struct output *plain, char *record)
     return (struct span){record, length};
 }
 
+struct record {
+    struct ref ref;
+    void *buffer;
+};
+
+static void free_record(struct ref *ref)
+{
+    struct record *record = container_of(ref, struct record, ref);
+    OPENSSL_free(record->buffer);
+    OPENSSL_free(record);
+}
+
+/* Queues a claimed record in the buffer where it was encrypted, which spares a copy. */
+static bool queue_claimed(struct stream *stream, struct span bytes)
+{
+    struct segment_pool *segments = &stream->net->segments;
+    void *buffer = tls_memory_end_claim();
+    if (!buffer)
+        return output_copy(&stream->output, segments, bytes);
+    struct record *record = OPENSSL_malloc(sizeof *record);
+    if (!record) {
+        OPENSSL_free(buffer);
+        return false;
+    }
+    *record = (struct record){{1, free_record}, buffer};
+    struct piece piece = {.data = bytes.data, .length = bytes.length, .owner = &record->ref};
+    bool queued = output_refer(&stream->output, segments, &piece);
+    ref_drop(&record->ref);
+    return queued;
+}
+
+static bool seal_record(struct stream *stream, struct span text)
+{
+    struct net *net = stream->net;
+    size_t written;
+    net->sealing = true;
+    bool sealed = SSL_write_ex(stream->tls->ssl, text.data, text.length, &written);
+    struct span claimed = net->claimed;
+    net->sealing = false;
+    net->claimed = (struct span){0};
+    return (!claimed.data || queue_claimed(stream, claimed)) && sealed;
+}
+
 void tls_seal(struct stream *stream)
 {
     struct tls *tls = stream->tls;
@@ -176,13 +228,12 @@ void tls_seal(struct stream *stream)
     while (tls->plain.length > 0 &&
            (stream->output.length < budget || tls->plain.length <= TLS_RECORD_MAX)) {
         struct span text = next_plaintext(&tls->plain, stream->net->record);
-        size_t written;
-        if (!SSL_write_ex(tls->ssl, text.data, text.length, &written)) {
+        if (!seal_record(stream, text)) {
             ERR_clear_error();
             stream_fail(stream, -EPROTO);
             return;
         }
-        output_consume(&tls->plain, &stream->net->segments, written);
+        output_consume(&tls->plain, &stream->net->segments, text.length);
     }
     if (stream->ending && tls->plain.length == 0) {
         tls->shut = true;

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import ssl
+import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,7 +15,17 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from fetchers import let_changes_show
-from harness import HOST, PHASED, Certificate, Connection, run, tls_client, wait_until, write_file
+from harness import (
+    HOST,
+    PHASED,
+    Certificate,
+    Connection,
+    Process,
+    run,
+    tls_client,
+    wait_until,
+    write_file,
+)
 
 TLS_1_2, TLS_1_3 = ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3
 both_versions = pytest.mark.parametrize("version", [TLS_1_2, TLS_1_3], ids=["1.2", "1.3"])
@@ -118,6 +129,30 @@ def served(daemon, name, context=None):
 def s_client(daemon, *flags, **options):
     address = f"{HOST}:{daemon.tls_port}"
     return run("openssl", "s_client", "-connect", address, *flags, **{"input": "", **options})
+
+
+@pytest.mark.parametrize(
+    ("flags", "updates_key"),
+    [(["-tls1_2"], False), (["-maxfraglen", "512"], False), (["-tls1_3"], True)],
+    ids=["full records", "small records", "key update"],
+)
+def test_a_download_is_whole_however_openssl_splits_it(
+    phased, root, certificate, flags, updates_key
+):
+    """Full records are sent from OpenSSL's own buffer, which it must not have used again."""
+    content = os.urandom(300_000).hex()
+    write_file(root / "large", content)
+    address = f"{HOST}:{phased(tls=certificate).tls_port}"
+    command = ["openssl", "s_client", "-brief", "-connect", address, *flags]
+    with Process(command, stdin=subprocess.PIPE) as client:
+        client.wait_for_log("CONNECTION ESTABLISHED")
+        if updates_key:
+            print("K", file=client.process.stdin, flush=True)
+            client.wait_for_log("KEYUPDATE")
+        print("GET /large HTTP/1.0\r\n\r", file=client.process.stdin, flush=True)
+        client.wait()
+        client.process.stdin.close()
+    assert content in client.log
 
 
 @both_versions
