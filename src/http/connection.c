@@ -62,18 +62,12 @@ void connection_linger(struct connection *connection)
         connection_keep_waiting(connection, WAIT_LINGER);
 }
 
-static void end_unsent(struct connection *connection, uint64_t now)
-{
-    list_each (node, &connection->unsent)
-        request_end(container_of(node, ph_request, node), now);
-}
-
 bool connection_sent(struct connection *connection, size_t count, uint64_t now)
 {
     counter_add(&connection->server->figures->bytes_sent, count);
     if (stream_unsent(&connection->stream) > 0)
         return false;
-    end_unsent(connection, now);
+    requests_end(&connection->unsent, now);
     return true;
 }
 
@@ -102,7 +96,7 @@ void connection_closed(struct stream *stream)
     ph_http_server *server = connection->server;
     protocol_of(connection)->release(connection);
     discount_dropped(connection);
-    end_unsent(connection, server->meter->now);
+    requests_end(&connection->unsent, server->meter->now);
     buffer_free(&connection->input);
     free(connection);
     server_release(server);

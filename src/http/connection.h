@@ -175,6 +175,7 @@ void request_write(ph_request *request, size_t length);
 void request_stop(ph_request *request);
 /* The connection is done with the request, at whatever stage. */
 void request_end(ph_request *request, uint64_t now);
+void requests_end(struct list *requests, uint64_t now);
 void request_free_spares(ph_http_server *server);
 
 static inline bool status_has_length(int status)

@@ -79,6 +79,7 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
         connection_close(connection);
         return;
     }
+    http2_answer_complete(connection);
     /* Framing the answers now, while they are in cache, frees their memory for the next client. */
     if (!stream->backlog)
         http2_fill(stream);
@@ -159,8 +160,8 @@ static void release(struct connection *connection)
     struct http2 *http2 = connection->http2;
     http2_drop_heading(http2);
     nghttp2_session_del(http2->session);
-    list_each (node, &http2->requests)
-        request_end(container_of(node, ph_request, node), connection->server->meter->now);
+    requests_end(&http2->requests, connection->server->meter->now);
+    requests_end(&http2->complete, connection->server->meter->now);
     free_http2(http2);
 }
 
@@ -190,6 +191,7 @@ int http2_start(struct connection *connection)
         return -ENOMEM;
     }
     list_init(&http2->requests);
+    list_init(&http2->complete);
     connection->http2 = http2;
     connection->stream.ops = &http2_protocol.stream;
     const nghttp2_settings_entry settings[] = {

@@ -19,7 +19,10 @@ enum pseudo_field { PSEUDO_METHOD, PSEUDO_PATH, PSEUDO_AUTHORITY, PSEUDO_COUNT }
 
 struct http2 {
     nghttp2_session *session;
-    struct list requests; /* one per open stream */
+    struct list requests; /* one per open stream, but for the complete ones */
+    /* Those that ended in the bytes being parsed. Answering them together afterwards keeps each
+     * stage's code in the CPU's cache, and spares the work for one that is reset at once. */
+    struct list complete;
     uint32_t open_count;
     uint32_t answering_count; /* those that have been dispatched */
     uint64_t arrived_at;      /* of the bytes being parsed */
@@ -39,6 +42,7 @@ struct http2 {
 };
 
 void http2_set_receive_callbacks(nghttp2_session_callbacks *callbacks);
+void http2_answer_complete(struct connection *connection);
 void http2_drop_heading(struct http2 *http2);
 
 void http2_set_send_callbacks(nghttp2_session_callbacks *callbacks);

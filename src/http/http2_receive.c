@@ -132,23 +132,44 @@ static void answer(struct connection *connection, ph_request *request, int statu
         request_dispatch(request, http2->arrived_at);
 }
 
-static void finish_head(struct connection *connection, bool content_follows)
+static void end_head_text(struct http2 *http2)
+{
+    write_request_line(http2);
+    buffer_append(&http2->heading->head_copy, SPAN("\r\n"));
+    http2_drop_heading(http2);
+}
+
+/* Returns 0, or the status to refuse the request with. */
+static int parse_head(ph_request *request, struct http_framing *framing)
+{
+    struct buffer *text = &request->head_copy;
+    ssize_t length = text->failed ? -503 : request_parse(request, buffer_span(text), framing);
+    request->head.version = HTTP_2;
+    if (length <= 0)
+        return length < 0 ? (int)-length : 400;
+    char first = text->data[request->head.method_text.length + 1];
+    return first == '/' || first == '*' ? 0 : 400; /* only HTTP/1.1's target may name a host */
+}
+
+static void expect_content(struct connection *connection, ph_request *request)
+{
+    struct http_framing framing;
+    int status = parse_head(request, &framing);
+    if (status)
+        answer(connection, request, status);
+    else if (framing.expects_continue)
+        http2_send_continue(connection, request);
+}
+
+void http2_answer_complete(struct connection *connection)
 {
     struct http2 *http2 = connection->http2;
-    ph_request *request = http2->heading;
-    write_request_line(http2);
-    struct span path = http2->pseudo[PSEUDO_PATH].text;
-    bool names_host = path.length > 1 && path.data[0] != '/'; /* as only HTTP/1.1's target may */
-    http2_drop_heading(http2);
-    struct http_framing framing = {0};
-    ssize_t length = -503;
-    if (buffer_append(&request->head_copy, SPAN("\r\n")))
-        length = request_parse(request, buffer_span(&request->head_copy), &framing);
-    request->head.version = HTTP_2;
-    if (length <= 0 || names_host)
-        answer(connection, request, length < 0 ? (int)-length : 400);
-    else if (content_follows && framing.expects_continue)
-        http2_send_continue(connection, request);
+    for (struct list *node; (node = list_shift(&http2->complete));) {
+        ph_request *request = container_of(node, ph_request, node);
+        struct http_framing framing;
+        list_append(&http2->requests, node);
+        answer(connection, request, request->text.data ? 0 : parse_head(request, &framing));
+    }
 }
 
 static void say_last_goaway(struct connection *connection)
@@ -171,16 +192,22 @@ static int take_frame(nghttp2_session *session, const nghttp2_frame *frame, void
         say_last_goaway(connection);
     if (header->type != NGHTTP2_HEADERS && header->type != NGHTTP2_DATA)
         return 0;
-    ph_request *request = connection->http2->heading;
-    if (!request || request->stream_id != header->stream_id)
+    struct http2 *http2 = connection->http2;
+    ph_request *request = http2->heading;
+    bool is_head =
+        header->type == NGHTTP2_HEADERS && request && request->stream_id == header->stream_id;
+    if (is_head)
+        end_head_text(http2);
+    else
         request = nghttp2_session_get_stream_user_data(session, header->stream_id);
-    if (!request)
+    if (!request || request->dispatched || (!is_head && !request->text.data))
         return 0;
-    bool ends = header->flags & NGHTTP2_FLAG_END_STREAM;
-    if (header->type == NGHTTP2_HEADERS && request == connection->http2->heading)
-        finish_head(connection, !ends);
-    if (ends && !request->dispatched && request->text.data)
-        answer(connection, request, 0);
+    if (header->flags & NGHTTP2_FLAG_END_STREAM) {
+        list_remove(&request->node);
+        list_append(&http2->complete, &request->node);
+    } else if (is_head) {
+        expect_content(connection, request);
+    }
     return 0;
 }
 

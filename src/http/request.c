@@ -305,3 +305,9 @@ void request_end(ph_request *request, uint64_t now)
     if (!with_handler)
         recycle(request);
 }
+
+void requests_end(struct list *requests, uint64_t now)
+{
+    list_each (node, requests)
+        request_end(container_of(node, ph_request, node), now);
+}
