@@ -40,14 +40,25 @@ static inline void *take(struct block_cache *cache, size_t size_class)
     return block;
 }
 
-/* A full cache still keeps one of each class, or a past burst could shut out a size in use. */
+/* Empties the classes in turn, so that sizes that are freed and never asked for cannot stay. */
+static __attribute__((noinline)) void make_room(struct block_cache *cache)
+{
+    while (cache->spare_bytes > SPARE_BYTES_MAX) {
+        if (cache->spare[cache->next_emptied])
+            free(take(cache, cache->next_emptied));
+        else
+            cache->next_emptied = (cache->next_emptied + 1) % BLOCK_CLASSES;
+    }
+}
+
 static inline void keep(struct block_cache *cache, void **block, size_t size_class)
 {
-    if (size_class >= BLOCK_CLASSES ||
-        (cache->spare_bytes >= SPARE_BYTES_MAX && cache->spare[size_class])) {
+    if (size_class >= BLOCK_CLASSES) {
         free(block);
         return;
     }
+    if (cache->spare_bytes > SPARE_BYTES_MAX)
+        make_room(cache);
     *block = cache->spare[size_class];
     cache->spare[size_class] = block;
     cache->spare_bytes += capacity_of(size_class);

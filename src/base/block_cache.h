@@ -8,7 +8,7 @@ enum { BLOCK_CLASSES = 83 };
 
 struct block_cache {
     void *spare[BLOCK_CLASSES];
-    size_t spare_bytes;
+    size_t spare_bytes, next_emptied;
 };
 
 /* Returns NULL without memory. */

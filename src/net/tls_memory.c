@@ -4,6 +4,7 @@
 #include <openssl/crypto.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 static bool installed;
 static _Thread_local struct {
@@ -16,12 +17,6 @@ static void *allocate(size_t size, const char *file, int line)
 {
     (void)file, (void)line;
     return thread.blocks ? block_allocate(thread.blocks, size) : malloc(size);
-}
-
-static void *resize(void *memory, size_t size, const char *file, int line)
-{
-    (void)file, (void)line;
-    return realloc(memory, size);
 }
 
 static bool holds(void *block, const void *inside)
@@ -38,6 +33,20 @@ static void release(void *memory, const char *file, int line)
         block_release_unsized(thread.blocks, memory);
     else
         free(memory);
+}
+
+/* realloc would keep bringing new blocks into the cache. */
+static void *resize(void *memory, size_t size, const char *file, int line)
+{
+    size_t capacity = memory ? malloc_usable_size(memory) : 0;
+    if (size > 0 && size <= capacity)
+        return memory;
+    void *moved = size > 0 ? allocate(size, file, line) : NULL;
+    if (moved && memory)
+        memcpy(moved, memory, capacity);
+    if (moved || size == 0)
+        release(memory, file, line);
+    return moved;
 }
 
 void tls_memory_install(void)

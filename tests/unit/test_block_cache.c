@@ -1,4 +1,5 @@
 #include "base/block_cache.h"
+#include "base/list.h"
 
 #include <malloc.h>
 #include <setjmp.h>
@@ -36,13 +37,16 @@ static void a_burst_is_not_all_kept_and_shuts_out_no_other_size(void **state)
     struct block_cache cache = {0};
     for (int i = 0; i < 10000; i++)
         block_release_unsized(&cache, malloc(1000));
-    size_t full = cache.spare_bytes;
-    assert_in_range(full, 1000 * 1000, 3000 * 1000);
-    void *block = block_allocate(&cache, RECORD_BUFFER);
-    block_release_unsized(&cache, block);
-    assert_true(cache.spare_bytes >= full + RECORD_BUFFER);
-    assert_ptr_equal(block_allocate(&cache, RECORD_BUFFER), block);
-    free(block);
+    assert_in_range(cache.spare_bytes, 1000 * 1000, 3000 * 1000);
+    void *blocks[20];
+    for (int round = 0; round < 2; round++) {
+        size_t before = cache.spare_bytes;
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            blocks[i] = block_allocate(&cache, RECORD_BUFFER);
+        assert_int_equal((before - cache.spare_bytes) / RECORD_BUFFER > 18, round == 1);
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            block_release_unsized(&cache, blocks[i]);
+    }
     block_cache_free(&cache);
 }
 
