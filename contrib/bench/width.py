@@ -25,7 +25,7 @@ import race
 import servers
 
 NAMES = ("phased", "nginx", "nginx-copy")
-TREE_FILES, TREE_FILE_BYTES = 80_000, 8192  # ten times the default cache
+TREE_BYTES = 640 << 20  # ten times the default cache
 HOSTS = 1000
 
 # Sends `count` different requests in a seeded random order.
@@ -71,17 +71,15 @@ def write_spread(bench: Bench, name: str, count: int, request: str) -> None:
     (bench.work / name).write_text(SPREAD_LUA % values)
 
 
-def make_tree(bench: Bench) -> None:
-    if (bench.root / "tree").exists():
-        return
+def make_tree(name: str, count: int, size: int, bench: Bench) -> None:
     rng = random.Random(bench.seed)
-    for n in range(TREE_FILES):
-        path = bench.root / f"tree/{n % 400}/{n}.bin"
+    for n in range(count):
+        path = bench.root / f"{name}/{n % 400}/{n}.bin"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(rng.randbytes(TREE_FILE_BYTES))
+        path.write_bytes(rng.randbytes(size))
     os.sync()
-    target = 'wrk.format(nil, "/tree/" .. n % 400 .. "/" .. n .. ".bin")'
-    write_spread(bench, "tree.lua", TREE_FILES, target)
+    target = f'wrk.format(nil, "/{name}/" .. n % 400 .. "/" .. n .. ".bin")'
+    write_spread(bench, f"{name}.lua", count, target)
 
 
 def make_missing(bench: Bench) -> None:
@@ -156,9 +154,14 @@ def warm(paths: Iterable[Path]) -> None:
                 pass
 
 
-def big_tree(bench: Bench, name: str, server: Server) -> float:
-    warm((bench.root / "tree").glob("*/*"))
-    return under_wrk("/", "-c256", "-s", "tree.lua")(bench, name, server)
+def over_tree(tree: str, connections: int, bench: Bench, name: str, server: Server) -> float:
+    warm((bench.root / tree).glob("*/*"))
+    return under_wrk("/", f"-c{connections}", "-s", f"{tree}.lua")(bench, name, server)
+
+
+def tree_feature(tree: str, file_bytes: int, connections: int) -> Feature:
+    prepare = partial(make_tree, tree, TREE_BYTES // file_bytes, file_bytes)
+    return Feature(CPU, partial(over_tree, tree, connections), prepare=prepare)
 
 
 def huge_download(bench: Bench, _: str, server: Server) -> float:
@@ -259,7 +262,8 @@ FEATURES = {
         make_compressed,
     ),
     "access-log": Feature(CPU, SMALL, LOGGED),
-    "big-tree": Feature(CPU, big_tree, prepare=make_tree),
+    "big-tree": tree_feature("tree", 8 << 10, 256),
+    "big-files": tree_feature("files", 1 << 20, 16),
     "cold-pages": Feature(CPU, cold_pages, restarts=True),
     "4-gib": Feature("ms CPU", huge_download, prepare=make_huge),
     "10000-active": Feature(CPU, under_wrk("/1k.html", "-c10000", "-d4s", "--timeout", "10s")),
