@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
 	src/base/block_cache.c src/base/block_cache.h \
+	src/base/bounds.h \
 	src/base/buffer.c src/base/buffer.h \
 	src/base/clock.h \
 	src/base/embed.h \

@@ -1,5 +1,6 @@
 #include "daemon/settings.h"
 
+#include "base/bounds.h"
 #include "base/units.h"
 #include "daemon/config.h"
 
@@ -296,11 +297,6 @@ const struct setting settings[] = {
      "then let downloads run for this long"},
 };
 const size_t setting_count = COUNT_OF(settings);
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
 
 /* Levenshtein's distance. `known` is shorter than NAME_LENGTH_MAX. */
 static size_t edit_distance(struct span typed, struct span known)

@@ -1,5 +1,6 @@
 #include "files/download.h"
 
+#include "base/bounds.h"
 #include "files/disk_job.h"
 #include "files/path.h"
 #include "files/read_buffer.h"
@@ -48,11 +49,6 @@ struct download {
     struct range *range, *ranges_end;
     struct range ranges[];
 };
-
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
 
 static void free_download(struct download *download)
 {
@@ -187,11 +183,11 @@ static enum source_result next_copy(struct download *download, struct piece *pie
     static const struct disk_job_kind kind = {"file read", read_on_pool, resume};
     if (!download->buffer) {
         size_t wanted = download->request->piece_wanted;
-        uint64_t length = least(download->range->length, wanted ? wanted : UINT64_MAX);
+        uint64_t length = smaller(download->range->length, wanted ? wanted : UINT64_MAX);
         download->buffer = read_buffer_take(download->files, length);
         if (!download->buffer)
             return fail(download, -ENOMEM);
-        download->buffer_length = (size_t)least(length, download->buffer->capacity);
+        download->buffer_length = (size_t)smaller(length, download->buffer->capacity);
         if (!read_at_once(download))
             return wait_for(download, &kind);
     }
@@ -225,19 +221,19 @@ static enum source_result next_in_file(struct download *download, struct piece *
 {
     static const struct disk_job_kind kind = {"file warm", warm_on_pool, share_warmth};
     const struct range *range = download->range;
-    uint64_t wanted = least(range->length, download->bytes_left - COPIED_TAIL);
+    uint64_t wanted = smaller(range->length, download->bytes_left - COPIED_TAIL);
     uint64_t warm = warm_bytes_ahead(download, &download->descriptor->warm);
     if (warm == 0 && (warm = warm_bytes_ahead(download, &download->warm)) == 0) {
         /* The window grows for a client that uses it up in time, and shrinks for others. */
         bool late = download->files->meter->now >= download->warm.until;
         size_t length = late ? download->warm_length / 2 : download->warm_length * 2;
-        download->warm_length = (size_t)least(length > WARM_MIN ? length : WARM_MIN, WARM_MAX);
+        download->warm_length = (size_t)smaller(larger(length, WARM_MIN), WARM_MAX);
         download->warm.start = range->offset;
-        download->warm.end = range->offset + least(download->warm_length, wanted);
+        download->warm.end = range->offset + smaller(download->warm_length, wanted);
         return wait_for(download, &kind);
     }
     *piece = (struct piece){
-        .length = (size_t)least(least(warm, wanted), SENDFILE_PIECE),
+        .length = (size_t)smaller(smaller(warm, wanted), SENDFILE_PIECE),
         .owner = ref_hold(&download->descriptor->ref),
         .offset = range->offset,
         .fd = download->descriptor->fd,

@@ -1,25 +1,19 @@
 #include "files/path.h"
 
+#include "base/encoding.h"
+
 #include <limits.h>
 
 /* Appends the decoded segment, with room left for a "/". Returns as path_clean does. */
 static int append_decoded(struct clean_path *clean, struct span segment)
 {
-    for (size_t i = 0; i < segment.length; i++) {
-        char c = segment.data[i];
-        if (c == '%') {
-            int high = i + 2 < segment.length ? hex_digit(segment.data[i + 1]) : -1;
-            int low = high >= 0 ? hex_digit(segment.data[i + 2]) : -1;
-            if (low < 0)
-                return 400;
-            c = (char)(high * 16 + low);
-            i += 2;
-        }
-        if (c == '\0')
+    while (segment.length > 0) {
+        int c = percent_decode(&segment);
+        if (c <= 0)
             return 400;
         if (c == '/' || clean->length + 2 > CLEAN_PATH_MAX)
             return 404;
-        clean->text[clean->length++] = c;
+        clean->text[clean->length++] = (char)c;
     }
     return 0;
 }

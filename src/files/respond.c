@@ -82,7 +82,7 @@ void respond_with_status(struct files *files, ph_request *request, const struct 
     } else {
         if (status != 204) {
             struct span reason = http_reason(status);
-            response.fields[0] = SPAN("Content-Type: text/plain; charset=utf-8\r\n");
+            response.fields[0] = SPAN(PLAIN_TEXT_LINE);
             response.content = (struct piece){.data = reason.data, .length = reason.length};
         }
         http_respond(request, &response);

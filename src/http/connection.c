@@ -114,7 +114,7 @@ static void refuse_plain_text(struct connection *connection)
 {
     static const struct http_response response = {
         .status = 400,
-        .fields = {SPAN_INIT("Content-Type: text/plain; charset=utf-8\r\n")},
+        .fields = {SPAN_INIT(PLAIN_TEXT_LINE)},
         .content = {.data = "This port speaks HTTPS\n", .length = 23},
     };
     counter_add(&connection->server->figures->handshakes_failed, 1);

@@ -223,12 +223,11 @@ void http_respond(ph_request *request, const struct http_response *response)
 void http_respond_status(ph_request *request, int status, struct span fields)
 {
     struct span reason = http_reason(status);
-    http_respond(request,
-                 &(struct http_response){
-                     .status = status,
-                     .fields = {SPAN("Content-Type: text/plain; charset=utf-8\r\n"), fields},
-                     .content = {.data = reason.data, .length = reason.length},
-                 });
+    http_respond(request, &(struct http_response){
+                              .status = status,
+                              .fields = {SPAN(PLAIN_TEXT_LINE), fields},
+                              .content = {.data = reason.data, .length = reason.length},
+                          });
 }
 
 void http_resume(ph_request *request)

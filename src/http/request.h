@@ -54,6 +54,8 @@ struct http_source {
     void (*release)(struct http_source *source);
 };
 
+#define PLAIN_TEXT_LINE "Content-Type: text/plain; charset=utf-8\r\n"
+
 enum { RESPONSE_FIELD_BLOCKS = 4 };
 
 struct http_response {

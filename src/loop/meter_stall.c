@@ -1,5 +1,7 @@
 #include "loop/meter.h"
 
+#include "base/bounds.h"
+
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -12,16 +14,6 @@ enum {
     /* Of the time that it could run, a thread that shares its CPU with two others gets a third. */
     FAIR_SHARE_PERCENT = 30,
 };
-
-static uint64_t smaller(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-static uint64_t larger(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
 
 void stall_watch_init(struct stall_watch *watch)
 {

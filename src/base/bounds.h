@@ -1,0 +1,14 @@
+/* Unlike MIN and MAX, these evaluate each argument once. */
+#pragma once
+
+#include <stdint.h>
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
