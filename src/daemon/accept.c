@@ -135,7 +135,6 @@ int accept_start(struct worker *worker)
         acceptor->worker = worker;
         acceptor->flags = (endpoint->kind == ENDPOINT_HTTPS ? HTTP_TLS : 0) |
                           (endpoint->proxy_protocol ? HTTP_PROXY_PROTOCOL : 0);
-        listen_await_input(sockets->all[i].fd);
         int err =
             listener_start(&acceptor->listener, worker->loop, "accept", sockets->all[i].fd, &ops);
         if (err)

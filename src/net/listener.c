@@ -33,11 +33,6 @@ int listen_prepare(int fd)
     return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
 }
 
-void listen_await_input(int fd)
-{
-    enable(fd, IPPROTO_TCP, TCP_DEFER_ACCEPT);
-}
-
 static void remove_dead_socket(const struct address *address)
 {
     struct stat st;

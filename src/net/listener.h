@@ -8,9 +8,6 @@
 int listen_on(const struct address *address, struct error *error);
 /* Sets on an inherited socket the options that connections inherit. Returns 0 or -errno. */
 int listen_prepare(int fd);
-/* For a protocol where the client speaks first: the kernel holds a connection back until it has
- * input, or for about a second. That spares most of them a wake-up and a registration. */
-void listen_await_input(int fd);
 
 struct listener;
 
