@@ -15,11 +15,11 @@ enum {
 
 struct read_slot {
     struct iovec vector;
+    uint64_t arrived_at;
     union {
         struct cmsghdr aligned;
         char bytes[CMSG_SPACE(sizeof(struct timespec))];
     } control;
-    uint64_t arrived_at;
 };
 
 struct net {

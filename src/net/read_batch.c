@@ -14,6 +14,8 @@ enum {
 };
 
 #define CLOCK_JUMP (5 * NS_PER_MS)
+#define SAMPLE_GAP_MAX (250 * NS_PER_US)
+#define INTERPOLATED_WAIT_MAX (10 * NS_PER_MS)
 
 static bool joins_batch(const struct stream *stream)
 {
@@ -57,9 +59,14 @@ static void compare_clocks(struct net *net)
     net->wall_offset = offset;
 }
 
+static bool is_stamped(const struct read_slot *slot)
+{
+    return slot->control.aligned.cmsg_type == SCM_TIMESTAMPNS;
+}
+
 static uint64_t stamped_time(const struct net *net, const struct read_slot *slot)
 {
-    if (slot->control.aligned.cmsg_type != SCM_TIMESTAMPNS)
+    if (!is_stamped(slot))
         return net->read_at;
     struct timespec stamp;
     memcpy(&stamp, slot->control.bytes + CMSG_LEN(0), sizeof stamp);
@@ -78,23 +85,26 @@ static void read_slots(struct net *net, size_t first, size_t end)
             slot->arrived_at = stamped_time(net, slot);
 }
 
-/* The longest time between two samples, which bounds the error, given the shorter of their waits.
- */
-static uint64_t gap_allowed(uint64_t wait)
+/* Two samples must be close, as that bounds the error. After a long wait every request is asked
+ * about: a stream's place is that of its first event, which may have come long before the rest. */
+static bool may_interpolate(const struct net *net, const struct read_slot *from,
+                            const struct read_slot *to)
 {
-    return 100 * NS_PER_US + wait / 8;
+    return is_stamped(from) && is_stamped(to) && from->arrived_at <= to->arrived_at &&
+           to->arrived_at - from->arrived_at < SAMPLE_GAP_MAX &&
+           net->read_at - from->arrived_at < INTERPOLATED_WAIT_MAX;
 }
 
 /* Takes slots for the streams between two that have been read, the first and last of `run`. */
 static void take_slots_between(struct stream *const *run, size_t last)
 {
     struct net *net = run[0]->net;
-    uint64_t from = net->slots[run[0]->slot - 1].arrived_at;
-    uint64_t to = net->slots[run[last]->slot - 1].arrived_at;
-    bool dense = from <= to && to - from < gap_allowed(net->read_at - to);
-    uint64_t step = (to - from) / last;
+    const struct read_slot *from = &net->slots[run[0]->slot - 1];
+    const struct read_slot *to = &net->slots[run[last]->slot - 1];
+    bool dense = may_interpolate(net, from, to);
+    uint64_t step = (to->arrived_at - from->arrived_at) / last;
     for (size_t i = 1; i < last; i++)
-        take_slot(run[i], net->slots_held, dense ? from + step * i : 0);
+        take_slot(run[i], net->slots_held, dense ? from->arrived_at + step * i : 0);
 }
 
 static void read_in_order(struct net *net, struct stream *const *streams, size_t count)

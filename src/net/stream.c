@@ -134,7 +134,8 @@ static bool only_waits(const struct stream *stream)
            !list_linked(&stream->watcher.task.node) && !list_linked(&stream->cork);
 }
 
-/* Here and in stream_restore the two events overlap, so libevent has nothing to tell the kernel. */
+/* Here and in stream_restore the two events overlap, so libevent need not tell the kernel,
+ * unless the stream was also watched for writing. */
 bool stream_shrink(struct stream *stream, struct stream_stub *stub, event_callback_fn on_input,
                    void *arg)
 {

@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import re
 import resource
 import signal
@@ -188,33 +187,44 @@ def test_a_stalled_disk_does_not_prevent_a_stop(phased, log, stalled):
     assert re.search(r"gave up waiting for \d+ lines of the access log", daemon.log)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_each_request_of_a_crowd_is_timed_from_its_own_arrival(phased, log, seed):
-    """Bursts and pauses, while the daemon is frozen: some times are interpolated, and some not."""
+@pytest.mark.parametrize(
+    ("pause", "disturbance"),
+    [(0, None), (0.0007, None), (0.0007, "closes"), (0.08, "closes"), (0.08, "early bytes")],
+)
+def test_each_request_of_a_crowd_is_timed_from_its_own_arrival(phased, log, pause, disturbance):
+    """Bursts and pauses, while the daemon is frozen. Only short waits are interpolated."""
     daemon = phased("--workers", 1, "--access-log", log, "--access-log-format", "json")
-    dice = random.Random(seed)
     with ExitStack() as stack:
-        clients = [stack.enter_context(daemon.connect()) for _ in range(150)]
+        clients = [stack.enter_context(daemon.connect()) for _ in range(60)]
         assert all(client.get("/a.txt").status == 200 for client in clients)
-        dice.shuffle(clients)
-        pauses = dice.sample(range(len(clients)), 5)
         daemon.signal(signal.SIGSTOP)
         stack.callback(daemon.signal, signal.SIGCONT)
         wait_until(lambda: ") T " in (daemon.worker_task() / "stat").read_text())
-        sent = []
-        for number, client in enumerate(clients):
-            time.sleep(0.08 * (number in pauses))
+        sent = {}
+
+        def ask(number):
             before = time.monotonic()
-            client.send(f"GET /a.txt?{number} HTTP/1.1\r\nHost: h\r\n\r\n")
-            sent.append((before, time.monotonic()))
-        time.sleep(0.05)
+            clients[number].send(f"GET /a.txt?{number} HTTP/1.1\r\nHost: h\r\n\r\n")
+            sent[number] = before, time.monotonic()
+
+        for number, client in enumerate(clients):
+            if number in (40, 50) and pause:
+                time.sleep(pause)
+            if disturbance == "closes" and number % 16 == 0:
+                client.close()
+            elif disturbance == "early bytes" and number == 5:
+                client.send("\r\n")
+            else:
+                ask(number)
+        if disturbance == "early bytes":
+            ask(5)
         thawed = time.monotonic()
         daemon.signal(signal.SIGCONT)
-        assert all(client.read_response().status == 200 for client in clients)
-        assert clients[0].get("/a.txt").status == 200  # so the turn has ended
+        assert all(clients[number].read_response().status == 200 for number in sent)
+        assert clients[1].get("/a.txt").status == 200  # so the turn has ended
         done = time.monotonic()
-    lines = [json.loads(line) for line in wait_for_lines(log, 2 * len(clients) + 1)]
+    lines = [json.loads(line) for line in wait_for_lines(log, len(clients) + len(sent) + 1)]
     durations = {line["target"]: line["duration_ms"] / 1000 for line in lines}
-    for number, (before, after) in enumerate(sent):
-        least, most = (thawed - after) * 7 / 8 - 1e-4, (done - before) * 9 / 8 + 1e-4
-        assert least <= durations[f"/a.txt?{number}"] <= most
+    error = 0.0003
+    for number, (before, after) in sent.items():
+        assert thawed - after - error <= durations[f"/a.txt?{number}"] <= done - before + error
