@@ -3,6 +3,7 @@
 
 /* Defines `symbol` and `symbol_end`, where a NUL follows the file. They are global because
  * link-time optimisation may move their users into another object. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define EMBED_FILE(symbol, path)                                                                   \
     __asm__(".pushsection .rodata\n"                                                               \
             ".globl " #symbol ", " #symbol "_end\n"                                                \
@@ -10,3 +11,4 @@
             "_end: .byte 0\n"                                                                      \
             ".popsection");                                                                        \
     __attribute__((visibility("hidden"))) extern const char symbol[], symbol##_end[];
+/* NOLINTEND(bugprone-macro-parentheses) */

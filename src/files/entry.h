@@ -32,9 +32,10 @@ struct entry {
     size_t bytes;
     struct folder *folder; /* if the entry follows it, as it was at folder_stamp */
     struct stamp folder_stamp;
-    uint64_t lane;     /* of the mount that it took a crossing to reach, or NO_LANE */
-    uint64_t read_at;  /* of its oldest content */
-    unsigned renewals; /* times that it was found unchanged, or streamed */
+    uint64_t lane;       /* of the mount that it took a crossing to reach, or NO_LANE */
+    uint64_t read_at;    /* of its oldest content */
+    uint64_t doubted_at; /* when a check last failed, which the same callback need not repeat */
+    unsigned renewals;   /* times that it was found unchanged, or streamed */
 
     unsigned variant_count;
     struct variant variants[]; /* identity first */

@@ -264,8 +264,11 @@ bool load_confirm(struct files *files, struct entry *entry, uint64_t asked_at)
         counter_add(&files->figures->hits, 1);
         return true;
     }
-    if (!entry_revalidate(files, entry, not_before(files, asked_at)))
+    uint64_t now = not_before(files, asked_at);
+    if (entry->doubted_at == now || !entry_revalidate(files, entry, now)) {
+        entry->doubted_at = now;
         return false;
+    }
     counter_add(&files->figures->revalidations, 1);
     cache_touch(files, entry);
     snapshot_consider(files, entry);

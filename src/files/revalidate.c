@@ -50,18 +50,6 @@ static bool reopen_unchanged(struct files *files, struct entry *entry, struct va
     return unchanged;
 }
 
-/* An entry that is due for a check has left the CPU's cache. These reads overlap with the check. */
-static void prefetch_for_response(const struct entry *entry)
-{
-    const struct variant *variant = &entry->variants[0];
-    const void *needed[] = {variant->fields,        variant->fields + variant->etag_start,
-                            variant->content.owner, entry->used.next,
-                            entry->used.prev,       entry->holding.next,
-                            entry->holding.prev};
-    for (size_t i = 0; i < COUNT_OF(needed); i++)
-        __builtin_prefetch(needed[i]);
-}
-
 bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
 {
     struct folder *folder = entry->folder;
@@ -70,7 +58,6 @@ bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
         return false;
     uint64_t fresh_until = folder->fresh_until;
     bool recent = entry_is_recently_read(entry, now);
-    prefetch_for_response(entry);
     for (unsigned i = 0; i < entry->variant_count; i++) {
         struct variant *variant = &entry->variants[i];
         if (variant->descriptor && recent ? !held_unchanged(variant)

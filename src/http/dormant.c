@@ -1,5 +1,5 @@
 /* Among many connections, an idle plain one gives up all but its socket and its client's address,
- * and is made anew when input comes. Neither step makes a system call. */
+ * and is made anew when input comes. Neither step usually makes a system call. */
 #include "http/connection.h"
 
 #include <stdlib.h>
