@@ -8,6 +8,7 @@ libcore_la_SOURCES += \
 	src/base/list.h \
 	src/base/log.c src/base/log.h \
 	src/base/period.c src/base/period.h \
+	src/base/prefetch.h \
 	src/base/ref.h \
 	src/base/span.h \
 	src/base/units.c src/base/units.h

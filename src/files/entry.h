@@ -1,6 +1,8 @@
 /* What one clean path of a site leads to, with its responses' fields already rendered. */
 #pragma once
 
+#include "base/bounds.h"
+#include "base/prefetch.h"
 #include "files/conditions.h"
 #include "files/folder.h"
 
@@ -62,6 +64,22 @@ int entry_make(struct files *files, struct finding *finding, struct entry **entr
 static inline bool entry_is_recently_read(const struct entry *entry, uint64_t now)
 {
     return now < entry->read_at + 30 * NS_PER_S;
+}
+
+/* Most of a large site is not in the CPU's cache. This overlaps the waits for what a check and a
+ * response will touch. For an ENTRY_FILE. */
+static inline __attribute__((always_inline)) void entry_prefetch(const struct entry *entry)
+{
+    const struct variant *variant = &entry->variants[0];
+    prefetch_bytes(variant->fields, variant->plain_end, CACHE_LINE);
+    if (variant->content.data)
+        prefetch_bytes(variant->content.data, smaller(variant->content.length, 512), CACHE_LINE);
+    __builtin_prefetch(variant->content.owner, 1);
+    __builtin_prefetch(variant->descriptor);
+    __builtin_prefetch(entry->used.next, 1);
+    __builtin_prefetch(entry->used.prev, 1);
+    __builtin_prefetch(entry->holding.next, 1);
+    __builtin_prefetch(entry->holding.prev, 1);
 }
 
 /* Or treated as such, for want of memory. */

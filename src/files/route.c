@@ -186,6 +186,8 @@ void files_handle(ph_request *request, void *arg)
     struct files *files = arg;
     const struct site *site = sites_match(files->sites, request->head.host);
     struct entry *entry = cache_find(files, site, request->head.path);
+    if (entry && entry->status == ENTRY_FILE)
+        entry_prefetch(entry);
     if (entry && entry->status == ENTRY_FILE && entry->as_sent &&
         request->head.method <= HTTP_HEAD && (request->secure || !site->https_port) &&
         load_confirm(files, entry, request->started_at))

@@ -1,6 +1,8 @@
 #include "net/output.h"
 
+#include "base/bounds.h"
 #include "base/list.h"
+#include "base/prefetch.h"
 
 #include <stdlib.h>
 
@@ -8,6 +10,7 @@ enum { REFERENCE, SMALL, LARGE };
 
 /* Below this, a copy costs less than one more vector in the system call. */
 enum { COPY_BELOW = 4096 };
+enum { PREFETCH_MAX = 32 * 1024, PREFETCH_STRIDE = 2048 };
 
 static const struct {
     uint32_t storage;
@@ -25,6 +28,7 @@ static struct segment *append_segment(struct output *output, struct segment_pool
     if (segment) {
         pool->spare[size_class] = segment->next;
         pool->spare_count[size_class]--;
+        __builtin_prefetch(segment->next, 1);
     } else if (!(segment = malloc(sizeof *segment + classes[size_class].storage))) {
         return NULL;
     }
@@ -117,6 +121,9 @@ size_t output_gather(const struct output *output, struct iovec *vectors, size_t 
          segment && !segment->piece.in_file && count < vector_limit; segment = segment->next) {
         vectors[count++] = (struct iovec){(void *)segment->piece.data, segment->piece.length};
         *length += segment->piece.length;
+        if (segment->size_class == REFERENCE) /* so that the kernel's copy finds its pages sooner */
+            prefetch_bytes(segment->piece.data, smaller(segment->piece.length, PREFETCH_MAX),
+                           PREFETCH_STRIDE);
     }
     return count;
 }
