@@ -221,8 +221,9 @@ def test_a_mount_that_hangs_for_good(phased, root, mounts):  # noqa: F811
         assert all(daemon.get(f"/remote/{n}.iso").status == 503 for n in range(100))
         refused = time.monotonic()
         wait_until(lambda: len(descriptors(daemon)) <= opened)
+        signalled = time.monotonic()
         daemon.stop()
-        stop = time.monotonic() - refused
+        stop = time.monotonic() - signalled
     print(
         f"503 after {gave_up - began:.1f} s, then in {(refused - gave_up) * 10:.1f} ms each; "
         f"other files in {slowest * 1000:.0f} ms at most; stopped in {stop:.1f} s"
