@@ -1,6 +1,6 @@
 /* Reads for many streams at once, and when their bytes reached the kernel.
  *
- * Asking for that time makes a read half as dear again. The poller reports streams in order of
+ * Asking for that time is the dearest part of the metrics. The poller reports streams in order of
  * arrival, so in a dense batch only some ask, and the times of those between are interpolated. */
 #include "base/clock.h"
 #include "net/net.h"
