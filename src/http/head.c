@@ -1,9 +1,9 @@
 #include "http/head.h"
 
+#include "base/bounds.h"
 #include "http/syntax.h"
 
 #include <endian.h>
-#include <sys/param.h>
 
 enum { INCOMPLETE = 0 };
 
@@ -51,7 +51,7 @@ static inline bool is_named(struct span token, struct span name)
     uint32_t differences = 0;
 #pragma GCC unroll 5
     for (size_t i = 0; i < name.length; i += sizeof differences) {
-        size_t at = MIN(i, name.length - sizeof differences);
+        size_t at = smaller(i, name.length - sizeof differences);
         uint32_t sent;
         uint32_t known;
         memcpy(&sent, token.data + at, sizeof sent);

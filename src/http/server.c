@@ -1,10 +1,11 @@
 /* A server's life, its limits, and the deadlines of its connections. */
 #include "http/connection.h"
 
+#include "base/bounds.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #define LINGER_PATIENCE (5 * NS_PER_S)
@@ -112,7 +113,7 @@ static void check_deadlines(void *arg)
     }
     uint64_t earliest = NO_ALARM;
     for (int wait = 0; wait < WAIT_COUNT; wait++)
-        earliest = MIN(earliest, first_deadline(server, wait));
+        earliest = smaller(earliest, first_deadline(server, wait));
     server->alarm_at = NO_ALARM;
     if (earliest != NO_ALARM)
         set_alarm(server, earliest);

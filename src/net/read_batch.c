@@ -2,10 +2,9 @@
  *
  * Asking for that time is the dearest part of the metrics. The poller reports streams in order of
  * arrival, so in a dense batch only some ask, and the times of those between are interpolated. */
+#include "base/bounds.h"
 #include "base/clock.h"
 #include "net/net.h"
-
-#include <sys/param.h>
 
 enum {
     LONE_SLOT = READ_SLOTS - 1,
@@ -118,7 +117,7 @@ static void read_in_order(struct net *net, struct stream *const *streams, size_t
     if (!samples)
         return;
     for (size_t i = 0; i < count - 1; i += SAMPLE_STRIDE)
-        take_slots_between(&streams[i], MIN(SAMPLE_STRIDE, count - 1 - i));
+        take_slots_between(&streams[i], smaller(SAMPLE_STRIDE, count - 1 - i));
     read_slots(net, sampled, net->slots_held);
 }
 
