@@ -4,6 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DXXH_INLINE_ALL \
 	-I$(srcdir)/src -I$(srcdir)/src/include -I$(builddir)/src \
 	$(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(NGHTTP2_CFLAGS) $(URING_CFLAGS) $(JANSSON_CFLAGS) \
+	$(SQLITE_CFLAGS) $(COMPRESS_CFLAGS) $(UNWIND_CFLAGS) $(CRYPT_CFLAGS) \
 	$(XXHASH_CFLAGS) $(INIH_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
 	$(WERROR_CFLAGS) -fvisibility=hidden -fPIC -fno-semantic-interposition -fno-plt \
@@ -21,7 +22,8 @@ TESTS =
 # libcore is all of libphased with its internals in reach; libserver is what the programs add.
 noinst_LTLIBRARIES = libcore.la libserver.la
 libcore_la_SOURCES =
-libcore_la_LIBADD = $(EVENT_LIBS) $(OPENSSL_LIBS) $(NGHTTP2_LIBS) $(URING_LIBS) $(JANSSON_LIBS) -lm
+libcore_la_LIBADD = $(EVENT_LIBS) $(OPENSSL_LIBS) $(NGHTTP2_LIBS) $(URING_LIBS) $(JANSSON_LIBS) \
+	$(SQLITE_LIBS) $(COMPRESS_LIBS) $(UNWIND_LIBS) $(CRYPT_LIBS) -lm
 libserver_la_SOURCES =
 libserver_la_LIBADD = $(INIH_LIBS) $(SYSTEMD_LIBS)
 LDADD = libserver.la libcore.la
@@ -31,15 +33,19 @@ UNIT_LIBS = $(NO_LTO) $(LDADD) $(CMOCKA_LIBS)
 include src/base/local.mk
 include src/include/local.mk
 include src/loop/local.mk
-include src/loop/meter.mk
+include src/loop/meter/local.mk
 include src/net/local.mk
+include src/net/tls/local.mk
+include src/http/syntax/local.mk
 include src/http/local.mk
-include src/net/tls.mk
-include src/http/access_log.mk
+include src/http/h2/local.mk
+include src/http/log/local.mk
+include src/files/site/local.mk
 include src/files/local.mk
 include src/observe/local.mk
-include src/observe/dashboard/dashboard.mk
+include src/observe/dashboard/local.mk
 include src/scenario/local.mk
+include src/daemon/config/local.mk
 include src/daemon/local.mk
 include src/ctl/local.mk
 include tests/fuzz/local.mk

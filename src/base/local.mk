@@ -5,13 +5,18 @@ libcore_la_SOURCES += \
 	src/base/clock.h \
 	src/base/embed.h \
 	src/base/encoding.h \
+	src/base/format.c src/base/format.h \
 	src/base/list.h \
 	src/base/log.c src/base/log.h \
+	src/base/outbox.c src/base/outbox.h \
 	src/base/period.c src/base/period.h \
 	src/base/prefetch.h \
 	src/base/ref.h \
 	src/base/span.h \
-	src/base/units.c src/base/units.h
+	src/base/table.c src/base/table.h \
+	src/base/thread.c src/base/thread.h \
+	src/base/units.c src/base/units.h \
+	src/base/whole_file.c src/base/whole_file.h
 
 check_PROGRAMS += tests/unit/test_block_cache tests/unit/test_period
 tests_unit_test_block_cache_LDADD = $(UNIT_LIBS)

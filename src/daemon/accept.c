@@ -3,7 +3,7 @@
  * Every loop that watches a socket wakes for each connection, so only two workers accept: one
  * would leave nobody while it is stuck. They hand over what would make the counts uneven. */
 #include "daemon/worker.h"
-#include "loop/meter.h"
+#include "loop/meter/meter.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* How many workers and connections the machine has room for. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 struct capacity {
     uint64_t descriptors; /* the process's limit */

@@ -2,9 +2,9 @@
  * whatever may wait, for the disk or for a worker, to that loop's pool. */
 #pragma once
 
-#include "daemon/command_line.h"
+#include "daemon/config/command_line.h"
 #include "daemon/workers.h"
-#include "loop/figures.h"
+#include "loop/meter/figures.h"
 #include "loop/task.h"
 #include "observe/admin.h"
 

@@ -1,8 +1,8 @@
 /* A config with the files that it names loaded. A reload replaces one as a whole. */
 #pragma once
 
-#include "daemon/config.h"
-#include "http/access_log.h"
+#include "daemon/config/config.h"
+#include "http/log/access_log.h"
 
 struct generation {
     struct config *config;

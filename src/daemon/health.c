@@ -1,7 +1,7 @@
 /* What the service manager hears while the daemon serves: a status line, and watchdog pings. */
 #include "daemon/daemon.h"
 #include "daemon/notify.h"
-#include "loop/meter.h"
+#include "loop/meter/meter.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,19 +4,14 @@ phased_SOURCES = src/daemon/main.c
 libserver_la_SOURCES += \
 	src/daemon/accept.c \
 	src/daemon/capacity.c src/daemon/capacity.h \
-	src/daemon/command_line.c src/daemon/command_line.h \
-	src/daemon/config.c src/daemon/config.h \
-	src/daemon/config_file.c src/daemon/config_file.h \
 	src/daemon/daemon.c src/daemon/daemon.h \
 	src/daemon/generation.c src/daemon/generation.h \
 	src/daemon/health.c \
 	src/daemon/logger.c src/daemon/logger.h \
 	src/daemon/metrics.c \
 	src/daemon/notify.c src/daemon/notify.h \
-	src/daemon/outbox.c src/daemon/outbox.h \
 	src/daemon/reload.c \
 	src/daemon/reload_signal.h \
-	src/daemon/settings.c src/daemon/settings.h \
 	src/daemon/sockets.c src/daemon/sockets.h \
 	src/daemon/stop.c \
 	src/daemon/user.c src/daemon/user.h \
@@ -28,6 +23,3 @@ libserver_la_SOURCES += \
 src/daemon/welcome.lo: conf/welcome.html
 AM_CPPFLAGS += -DWELCOME_PAGE='"$(srcdir)/conf/welcome.html"'
 EXTRA_DIST += conf/welcome.html conf/phased.conf
-
-check_PROGRAMS += tests/unit/test_config
-tests_unit_test_config_LDADD = $(UNIT_LIBS)

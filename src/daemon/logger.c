@@ -1,7 +1,7 @@
 #include "daemon/logger.h"
 
 #include "base/log.h"
-#include "daemon/outbox.h"
+#include "base/outbox.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -1,7 +1,7 @@
 #include "daemon/daemon.h"
 #include "daemon/logger.h"
 #include "daemon/user.h"
-#include "net/tls_memory.h"
+#include "net/tls/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>

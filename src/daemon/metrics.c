@@ -1,5 +1,5 @@
+#include "base/format.h"
 #include "daemon/daemon.h"
-#include "observe/format.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 #include "daemon/notify.h"
 
 #include "base/log.h"
-#include "daemon/outbox.h"
+#include "base/outbox.h"
 
 #include <stdarg.h>
 #include <stdio.h>

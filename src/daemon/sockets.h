@@ -1,7 +1,7 @@
 /* The listening sockets: passed by systemd, kept by it from the last run, or bound here. */
 #pragma once
 
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 
 enum socket_origin { SOCKET_BOUND, SOCKET_ACTIVATED, SOCKET_STORED };
 enum { STORE_NAME_SIZE = 32 };

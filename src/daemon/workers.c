@@ -2,8 +2,8 @@
 #include "daemon/logger.h"
 #include "daemon/welcome.h"
 #include "daemon/worker.h"
-#include "loop/meter.h"
-#include "net/tls_memory.h"
+#include "loop/meter/meter.h"
+#include "net/tls/memory.h"
 
 #include <errno.h>
 #include <inttypes.h>

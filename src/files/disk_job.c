@@ -34,7 +34,7 @@ static const struct disk_job *obstacle(const struct files *files, uint64_t lane)
 int disk_job_admit(const struct files *files, uint64_t lane)
 {
     const struct disk_job *ahead = lane == NO_LANE ? NULL : obstacle(files, lane);
-    if (ahead && files->meter->now > ahead->submitted_at + DISK_TIMEOUT)
+    if (ahead && loop_now(files->loop) > ahead->submitted_at + DISK_TIMEOUT)
         return -ETIMEDOUT;
     size_t queued = ahead ? files->waiting_job_count : pool_backlog(files->loop);
     return queued >= at_least_one(files->limits.max_pool_queue) ? -EBUSY : 0;

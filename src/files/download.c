@@ -2,8 +2,8 @@
 
 #include "base/bounds.h"
 #include "files/disk_job.h"
-#include "files/path.h"
 #include "files/read_buffer.h"
+#include "files/site/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -149,7 +149,7 @@ static enum source_result fail(struct download *download, int err)
 
 static enum source_result wait_for(struct download *download, const struct disk_job_kind *kind)
 {
-    download->waiting_since = download->files->meter->now;
+    download->waiting_since = loop_now(download->files->loop);
     int err = disk_job_submit(download->files, &download->job, kind, download->descriptor->lane);
     download->on_pool = err == 0;
     return err ? fail(download, err) : SOURCE_WAIT;
@@ -202,7 +202,7 @@ static void share_warmth(struct disk_job *job)
 {
     struct download *download = container_of(job, struct download, job);
     struct warm_range *shared = &download->descriptor->warm;
-    if (job->files->meter->now >= shared->until || download->warm.start > shared->end ||
+    if (loop_now(job->files->loop) >= shared->until || download->warm.start > shared->end ||
         download->warm.start < shared->start)
         *shared = download->warm;
     else if (!download->copies_only && download->warm.end > shared->end)
@@ -214,7 +214,7 @@ static uint64_t warm_bytes_ahead(const struct download *download, const struct w
 {
     uint64_t offset = download->range->offset;
     bool covers = offset >= warm->start && offset < warm->end;
-    return covers && download->files->meter->now < warm->until ? warm->end - offset : 0;
+    return covers && loop_now(download->files->loop) < warm->until ? warm->end - offset : 0;
 }
 
 static enum source_result next_in_file(struct download *download, struct piece *piece)
@@ -225,7 +225,7 @@ static enum source_result next_in_file(struct download *download, struct piece *
     uint64_t warm = warm_bytes_ahead(download, &download->descriptor->warm);
     if (warm == 0 && (warm = warm_bytes_ahead(download, &download->warm)) == 0) {
         /* The window grows for a client that uses it up in time, and shrinks for others. */
-        bool late = download->files->meter->now >= download->warm.until;
+        bool late = loop_now(download->files->loop) >= download->warm.until;
         size_t length = late ? download->warm_length / 2 : download->warm_length * 2;
         download->warm_length = (size_t)smaller(larger(length, WARM_MIN), WARM_MAX);
         download->warm.start = range->offset;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files/entry.h"
-#include "files/ranges.h"
+#include "http/syntax/ranges.h"
 
 /* Gives the response a source for these ranges: as multipart/byteranges, if there are several.
  * Returns false without memory. */

@@ -1,8 +1,8 @@
 #include "files/entry.h"
 
 #include "files/disk_job.h"
-#include "files/path.h"
-#include "http/syntax.h"
+#include "files/site/path.h"
+#include "http/syntax/syntax.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -183,7 +183,7 @@ static int assemble(struct files *files, struct finding *finding, enum entry_sta
         .bytes = size + ALLOCATOR_OVERHEAD,
         .folder_stamp = lookup->folder.stamp,
         .lane = finding->crossed ? finding->lane : NO_LANE,
-        .read_at = files->meter->now,
+        .read_at = loop_now(files->loop),
     };
     list_init(&entry->used);
     list_init(&entry->holding);

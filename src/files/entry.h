@@ -3,8 +3,8 @@
 
 #include "base/bounds.h"
 #include "base/prefetch.h"
-#include "files/conditions.h"
 #include "files/folder.h"
+#include "http/syntax/conditions.h"
 
 /* The file itself, or one of its precompressed siblings. */
 struct variant {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loop/figures.h"
+#include "loop/meter/figures.h"
 
 struct files_figures {
     counter hits, revalidations, cached_loads, pool_loads, shared_loads;

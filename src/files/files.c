@@ -30,7 +30,7 @@ void files_schedule_sweep(struct files *files)
 
 static uint64_t ago(const struct files *files, uint64_t duration)
 {
-    return files->meter->now > duration ? files->meter->now - duration : 0;
+    return loop_now(files->loop) > duration ? loop_now(files->loop) - duration : 0;
 }
 
 /* It runs only while something is held, so an idle worker goes to sleep for good. */
@@ -57,9 +57,9 @@ bool files_release_descriptors(struct files *files)
 
 void files_report(struct files *files, const char *root, struct span path, const char *problem)
 {
-    if (files->meter->now < files->quiet_until)
+    if (loop_now(files->loop) < files->quiet_until)
         return;
-    files->quiet_until = files->meter->now + NS_PER_S;
+    files->quiet_until = loop_now(files->loop) + NS_PER_S;
     log_line(LOG_WARNING, "%s%.*s: %s", root, (int)path.length, path.data, problem);
 }
 

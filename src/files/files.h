@@ -1,8 +1,8 @@
 /* One worker's file server: from a parsed request to its response. For the loop's thread. */
 #pragma once
 
-#include "files/sites.h"
-#include "loop/figures.h"
+#include "files/site/sites.h"
+#include "loop/meter/figures.h"
 
 #include <phased/http.h>
 

@@ -2,7 +2,7 @@
 
 #include "files/disk_job.h"
 #include "files/listing.h"
-#include "files/path.h"
+#include "files/site/path.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,7 @@
 
 #include "files/descriptor.h"
 #include "files/lookup.h"
-#include "files/site.h"
+#include "files/site/rules.h"
 
 struct folder {
     struct table_node node; /* its site, and its clean path, which ends with "/" */

@@ -1,8 +1,8 @@
 #include "files/listing.h"
 
 #include "base/buffer.h"
+#include "base/table.h"
 #include "files/disk.h"
-#include "files/table.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
  * and keeps floods of them away from the pool and from the kernel's cache. Any thread. */
 #pragma once
 
-#include "files/codings.h"
+#include "http/syntax/codings.h"
 
 struct listing {
     uint64_t seed;

@@ -1,8 +1,8 @@
 #include "files/load.h"
 
 #include "files/cache.h"
-#include "files/path.h"
 #include "files/revalidate.h"
+#include "files/site/path.h"
 #include "files/snapshot.h"
 
 #include <errno.h>
@@ -163,7 +163,7 @@ static int start(struct files *files, const struct finding *finding, struct load
     *load = (struct load){.node.scope = finding->site,
                           .ref = {1, free_load},
                           .sites = sites_hold(files->sites),
-                          .began_at = files->meter->now,
+                          .began_at = loop_now(files->loop),
                           .finding = *finding,
                           .from_root = !finding->folder};
     load->node.name = span_between(load->path, put_span(load->path, path));
@@ -255,7 +255,7 @@ static int look_up(struct files *files, const struct site *site, struct span pat
 
 static uint64_t not_before(const struct files *files, uint64_t asked_at)
 {
-    return asked_at > files->meter->now ? asked_at : files->meter->now;
+    return asked_at > loop_now(files->loop) ? asked_at : loop_now(files->loop);
 }
 
 bool load_confirm(struct files *files, struct entry *entry, uint64_t asked_at)

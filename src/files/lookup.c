@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/list.h"
-#include "files/path.h"
-#include "files/table.h"
+#include "base/table.h"
+#include "files/site/path.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/ref.h"
-#include "files/codings.h"
 #include "files/disk.h"
+#include "http/syntax/codings.h"
 
 /* Files up to this size are read whole, and take their ETag from their content. */
 enum { SMALL_FILE_MAX = 256 * 1024 };

@@ -1,9 +1,9 @@
 #include "files/respond.h"
 
 #include "files/download.h"
-#include "files/path.h"
+#include "files/site/path.h"
 #include "files/snapshot.h"
-#include "http/syntax.h"
+#include "http/syntax/syntax.h"
 
 #include <errno.h>
 

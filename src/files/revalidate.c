@@ -1,7 +1,7 @@
 #include "files/revalidate.h"
 
-#include "files/path.h"
 #include "files/read_buffer.h"
+#include "files/site/path.h"
 
 #include <limits.h>
 

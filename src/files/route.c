@@ -1,8 +1,8 @@
 /* Decides what answers a request: its file, a redirect, or the site's page for a missing path. */
 #include "files/cache.h"
 #include "files/load.h"
-#include "files/path.h"
 #include "files/respond.h"
+#include "files/site/path.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -107,7 +107,8 @@ static int wait_for(const struct route *route, enum stage stage, struct load *lo
     struct waiter *waiter = malloc(sizeof *waiter);
     if (!waiter)
         return -ENOMEM;
-    *waiter = (struct waiter){route->files, route->request, load, stage, route->files->meter->now};
+    *waiter =
+        (struct waiter){route->files, route->request, load, stage, loop_now(route->files->loop)};
     int err = ph_promise_then(load->promise, "file response", on_loaded, on_failed, waiter, NULL);
     if (err) {
         free(waiter);
@@ -198,7 +199,7 @@ void files_handle(ph_request *request, void *arg)
 
 static void account_for_wait(const struct waiter *waiter)
 {
-    uint64_t waited = waiter->files->meter->now - waiter->since;
+    uint64_t waited = loop_now(waiter->files->loop) - waiter->since;
     uint64_t on_disk = waiter->load->disk_time < waited ? waiter->load->disk_time : waited;
     waiter->request->disk_time += on_disk;
     waiter->request->pool_wait += waited - on_disk;

@@ -118,7 +118,7 @@ static void take(struct files *files, struct entry *entry, struct variant *varia
     static const struct disk_job_kind kind = {"file snapshot", fill, install};
     size_t capacity = capacity_for(variant->content.length);
     if (capacity > files->limits.cache_size / 4 || disk_job_admit(files, NO_LANE) != 0 ||
-        !cache_make_room(files, capacity, files->meter->now - DISPLACE_TIME))
+        !cache_make_room(files, capacity, loop_now(files->loop) - DISPLACE_TIME))
         return;
     struct snapshot *snapshot = malloc(sizeof *snapshot);
     if (!snapshot)

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "base/ref.h"
+#include "base/table.h"
 #include "files/figures.h"
 #include "files/files.h"
-#include "files/table.h"
-#include "loop/meter.h"
+#include "loop/meter/meter.h"
 
 /* What was seen on disk is believed for this long. All that is cached below a root expires with
  * the root, so the windows do not add up. */

@@ -2,7 +2,7 @@
 #include "http/connection.h"
 
 #include "net/proxy_header.h"
-#include "net/tls.h"
+#include "net/tls/tls.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,7 +16,7 @@ void connection_wait(struct connection *connection, enum wait wait)
         return;
     list_remove(&connection->waiting.node);
     connection->wait = (uint8_t)wait;
-    connection->waiting.since = connection->server->meter->now;
+    connection->waiting.since = loop_now(connection->server->loop);
     server_add_waiting(connection->server, &connection->waiting, wait);
 }
 
@@ -96,7 +96,7 @@ void connection_closed(struct stream *stream)
     ph_http_server *server = connection->server;
     protocol_of(connection)->release(connection);
     discount_dropped(connection);
-    requests_end(&connection->unsent, server->meter->now);
+    requests_end(&connection->unsent, loop_now(server->loop));
     buffer_free(&connection->input);
     free(connection);
     server_release(server);

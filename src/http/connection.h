@@ -1,11 +1,11 @@
 /* What the files of src/http share: servers, connections, and a request's life. */
 #pragma once
 
-#include "http/chunked.h"
-#include "http/head.h"
 #include "http/server.h"
-#include "http/syntax.h"
-#include "loop/meter.h"
+#include "http/syntax/chunked.h"
+#include "http/syntax/head.h"
+#include "http/syntax/syntax.h"
+#include "loop/meter/meter.h"
 #include "net/listener.h"
 #include "net/stream.h"
 

@@ -315,7 +315,7 @@ static void farewell(struct connection *connection, bool timed_out)
     if (!connection->http1.current)
         connection->http1.current = request_new(connection);
     if (connection->http1.current)
-        request_refuse(connection->http1.current, 408, connection->server->meter->now);
+        request_refuse(connection->http1.current, 408, loop_now(connection->server->loop));
 }
 
 static void release(struct connection *connection)

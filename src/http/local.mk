@@ -1,18 +1,11 @@
 libcore_la_SOURCES += \
-	src/http/chunked.c src/http/chunked.h \
 	src/http/connection.c src/http/connection.h \
 	src/http/dormant.c \
 	src/http/figures.c \
-	src/http/head.c src/http/head.h \
 	src/http/http1.c \
-	src/http/http2.c src/http/http2.h \
-	src/http/http2_memory.c src/http/http2_memory.h \
-	src/http/http2_receive.c \
-	src/http/http2_send.c \
 	src/http/public.c \
 	src/http/request.c src/http/request.h \
-	src/http/server.c src/http/server.h \
-	src/http/syntax.c src/http/syntax.h
+	src/http/server.c src/http/server.h
 
 check_PROGRAMS += tests/unit/test_http_syntax
 tests_unit_test_http_syntax_LDADD = $(UNIT_LIBS)

@@ -1,4 +1,5 @@
 /* A request's life, whatever the protocol: parsed, handled, answered, measured, recycled. */
+#include "base/bounds.h"
 #include "http/connection.h"
 
 #include <errno.h>
@@ -130,7 +131,7 @@ static void start(ph_request *request, uint64_t arrived_at)
     struct meter *meter = request->server->meter;
     request->dispatched = true;
     request->arrived_at = arrived_at;
-    request->started_at = meter->now > arrived_at ? meter->now : arrived_at;
+    request->started_at = larger(loop_now(request->server->loop), arrived_at);
     meter_request(meter, request->head.method_text, request->head.target, arrived_at);
 }
 
@@ -208,7 +209,7 @@ void http_respond(ph_request *request, const struct http_response *response)
     }
     request->status = response->status;
     request->content_length = response->source ? response->source_length : response->content.length;
-    note_loop_wait(request, request->server->meter->now);
+    note_loop_wait(request, loop_now(request->server->loop));
     if (request->head.method != HTTP_HEAD && status_has_length(response->status))
         request->content_left = request->content_length;
     if (request->content_left == 0) {

@@ -38,7 +38,7 @@ static struct connection *connection_at(struct waiting *waiting)
 
 static void set_alarm(ph_http_server *server, uint64_t deadline)
 {
-    uint64_t now = server->meter->now;
+    uint64_t now = loop_now(server->loop);
     uint64_t ms = deadline > now ? (deadline - now) / NS_PER_MS + 2 : 1; /* never early */
     server->alarm_at = deadline;
     timer_restart(server->alarm, ms < UINT32_MAX ? (uint32_t)ms : UINT32_MAX);
@@ -106,7 +106,7 @@ static void check_deadlines(void *arg)
     ph_http_server *server = arg;
     for (int wait = 0; wait < WAIT_COUNT; wait++) {
         for (int closed = 0; closed < CLOSES_PER_TURN; closed++) {
-            if (first_deadline(server, wait) > server->meter->now)
+            if (first_deadline(server, wait) > loop_now(server->loop))
                 break;
             time_out(server, longest_waiting(server, wait), wait);
         }
@@ -146,7 +146,7 @@ static bool expendable(const struct connection *connection)
     const struct stream *stream = &connection->stream;
     if (connection->wait != WAIT_SEND)
         return stream->watcher.active;
-    if (connection->server->meter->now - connection->waiting.since <= STUCK_READER_AGE)
+    if (loop_now(connection->server->loop) - connection->waiting.since <= STUCK_READER_AGE)
         return false;
     if (stream->blocked)
         return !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);

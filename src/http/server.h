@@ -2,8 +2,8 @@
 #pragma once
 
 #include "http/request.h"
-#include "loop/figures.h"
-#include "net/tls_context.h"
+#include "loop/meter/figures.h"
+#include "net/tls/context.h"
 
 struct http_limits {
     uint32_t header_timeout_ms; /* for a whole handshake, head or request content */

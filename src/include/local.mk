@@ -6,11 +6,6 @@ pkginclude_HEADERS += \
 	src/include/phased/promise.h \
 	src/include/phased/tcp.h
 
-libcore_la_SOURCES += \
-	src/loop/promise.c src/loop/promise.h \
-	src/loop/read_file.c src/loop/read_file.h \
-	src/net/tcp.c src/net/tcp.h
-
 lib_LTLIBRARIES = libphased.la
 libphased_la_SOURCES =
 libphased_la_LIBADD = libcore.la
@@ -36,9 +31,5 @@ phased.pc: src/include/phased.pc.in Makefile
 		-e 's|@private[@]|$(filter-out %.la,$(libcore_la_LIBADD))|' $(srcdir)/src/include/phased.pc.in >$@
 
 examplesdir = $(docdir)/examples
-dist_examples_DATA = contrib/examples/echo.c contrib/examples/word_count.c
-
-check_PROGRAMS += tests/unit/test_promise tests/unit/test_read_file tests/unit/test_tcp
-tests_unit_test_promise_LDADD = $(UNIT_LIBS)
-tests_unit_test_read_file_LDADD = $(UNIT_LIBS)
-tests_unit_test_tcp_LDADD = $(UNIT_LIBS)
+examples_DATA = $(wildcard $(srcdir)/contrib/examples/*.c)
+EXTRA_DIST += contrib/examples

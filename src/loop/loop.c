@@ -293,6 +293,11 @@ ph_phase ph_loop_phase(const ph_loop *loop)
     return loop->phase;
 }
 
+uint64_t loop_now(const ph_loop *loop)
+{
+    return loop->meter->now;
+}
+
 uint64_t ph_loop_iteration(const ph_loop *loop)
 {
     return counter_get(&loop->meter->iterations);

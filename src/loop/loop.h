@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/block_cache.h"
-#include "loop/meter.h"
+#include "loop/meter/meter.h"
 #include "loop/task.h"
 
 #include <pthread.h>

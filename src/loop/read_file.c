@@ -9,30 +9,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { CHUNK_SIZE = 64 * 1024 };
-
-/* Reads to the end rather than to st_size, which is 0 in /proc. */
-static int read_chunks(int fd, chunk_fn *take, void *arg)
+static int require_regular(int fd)
 {
     struct stat st;
     if (fstat(fd, &st) < 0)
         return -errno;
     if (!S_ISREG(st.st_mode))
         return S_ISDIR(st.st_mode) ? -EISDIR : -EINVAL;
-    char chunk[CHUNK_SIZE];
-    int err = 0;
-    for (ssize_t count; !err && (count = read(fd, chunk, sizeof chunk)) != 0;) {
-        if (count > 0)
-            err = take((struct span){chunk, (size_t)count}, arg);
-        else if (errno != EINTR)
-            err = -errno;
-    }
-    return err;
+    return 0;
 }
 
 int read_and_close(int fd, chunk_fn *take, void *arg)
 {
-    int err = read_chunks(fd, take, arg);
+    int err = require_regular(fd);
+    if (!err)
+        err = read_chunks(fd, take, arg);
     close(fd);
     return err;
 }
@@ -47,21 +38,15 @@ struct file_read {
     char path[];
 };
 
-static int keep_chunk(struct span chunk, void *arg)
-{
-    struct file_read *file = arg;
-    if (chunk.length > file->max_length - file->content.length)
-        return -EFBIG;
-    return buffer_append(&file->content, chunk) ? 0 : -ENOMEM;
-}
-
 static void read_on_pool(struct job *job)
 {
     struct file_read *file = container_of(job, struct file_read, job);
     int fd = (int)TEMP_FAILURE_RETRY(open(file->path, READ_FILE_FLAGS));
-    file->error = fd < 0 ? -errno : read_and_close(fd, keep_chunk, file);
+    file->error = fd < 0 ? -errno : require_regular(fd);
     if (!file->error)
-        file->error = keep_chunk(SPAN(""), file); /* so that an empty file has data too */
+        file->error = read_whole(fd, file->max_length, &file->content);
+    if (fd >= 0)
+        close(fd);
     if (file->error)
         buffer_free(&file->content);
 }

@@ -97,5 +97,8 @@ struct attachment {
 enum loop_slot { SLOT_NET, SLOT_PROMISES, SLOT_SCENARIO, SLOT_COUNT };
 struct attachment **loop_slot(ph_loop *loop, enum loop_slot slot);
 
+/* When the running callback began, by the monotonic clock. Deadlines and freshness go by this. */
+uint64_t loop_now(const ph_loop *loop);
+
 /* Any thread. */
 struct meter *loop_meter(ph_loop *loop);

@@ -1,6 +1,6 @@
 /* A stream's life, from start to close. */
 #include "net/net.h"
-#include "net/tls.h"
+#include "net/tls/tls.h"
 
 #include <errno.h>
 #include <unistd.h>

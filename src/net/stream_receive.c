@@ -1,7 +1,7 @@
 /* A stream's poll phase: readiness, budgets, and the delivery of what was read. */
-#include "loop/meter.h"
+#include "loop/meter/meter.h"
 #include "net/net.h"
-#include "net/tls.h"
+#include "net/tls/tls.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* A stream's check phase: one write per connection, made in batches. */
 #include "base/clock.h"
 #include "net/net.h"
-#include "net/tls.h"
+#include "net/tls/tls.h"
 
 #include <errno.h>
 #include <netinet/in.h>

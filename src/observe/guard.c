@@ -1,6 +1,6 @@
 #include "observe/guard.h"
 
-#include "http/syntax.h"
+#include "http/syntax/syntax.h"
 
 #include <arpa/inet.h>
 #include <openssl/crypto.h>

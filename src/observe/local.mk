@@ -1,7 +1,6 @@
 pkginclude_HEADERS += src/include/phased/admin.h
 libcore_la_SOURCES += \
 	src/observe/admin.c src/observe/admin.h src/observe/admin_state.h \
-	src/observe/format.c src/observe/format.h \
 	src/observe/guard.c src/observe/guard.h \
 	src/observe/observer.c src/observe/observer.h \
 	src/observe/query.c src/observe/query.h \

@@ -1,8 +1,8 @@
 /* The stalls that the loops have reported, each with the trace around it, and their log lines. */
 #pragma once
 
-#include "loop/meter_read.h"
-#include "observe/format.h"
+#include "base/format.h"
+#include "loop/meter/read.h"
 
 enum { STALL_HISTORY_LENGTH = 512, STALL_SPANS_MAX = 64 };
 

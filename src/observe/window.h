@@ -1,7 +1,7 @@
 /* One loop's figures over its last five minutes, kept as what changed in each second. */
 #pragma once
 
-#include "loop/meter_read.h"
+#include "loop/meter/read.h"
 
 enum { WINDOW_SECONDS_MAX = 300 };
 

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/ref.h"
-#include "loop/meter.h"
+#include "loop/meter/meter.h"
 #include "loop/promise.h"
 #include "scenario/run.h"
 

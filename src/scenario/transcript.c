@@ -1,7 +1,7 @@
 #include "scenario/transcript.h"
 
 #include "base/clock.h"
-#include "observe/format.h"
+#include "base/format.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 #include "exchange.h"
 
-#include "http/syntax.h"
+#include "http/syntax/syntax.h"
 
 #include <inttypes.h>
 #include <stdio.h>

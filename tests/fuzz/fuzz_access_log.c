@@ -1,7 +1,7 @@
 /* The input is a request's head, malformed or not. What it says must stay text in the log. */
 #include "fuzz.h"
-#include "http/access_line.h"
-#include "http/head.h"
+#include "http/log/access_line.h"
+#include "http/syntax/head.h"
 
 #include <jansson.h>
 #include <stdlib.h>

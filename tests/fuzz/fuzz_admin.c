@@ -1,8 +1,8 @@
 /* The input is the head of a request to the admin listener: its query, and its right to be there.
  */
+#include "base/format.h"
 #include "fuzz.h"
-#include "http/head.h"
-#include "observe/format.h"
+#include "http/syntax/head.h"
 #include "observe/guard.h"
 #include "observe/query.h"
 #include "observe/window.h"

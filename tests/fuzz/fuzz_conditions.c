@@ -1,8 +1,8 @@
 /* The input is a line each for If-Match, If-Unmodified-Since, If-None-Match, If-Modified-Since and
  * If-Range. An empty line is a field that was not sent. */
-#include "files/conditions.h"
 #include "fuzz.h"
-#include "http/syntax.h"
+#include "http/syntax/conditions.h"
+#include "http/syntax/syntax.h"
 
 static const struct validators file = {SPAN_INIT("\"5f-2a\""), 784111777};
 

@@ -1,5 +1,5 @@
 /* The input is a config file. As other editors would save it, it must mean the same. */
-#include "daemon/config.h"
+#include "daemon/config/config.h"
 #include "fuzz.h"
 
 #include <errno.h>

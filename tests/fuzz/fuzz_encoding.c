@@ -1,6 +1,6 @@
 /* The input is an Accept-Encoding field, which is tried with every set of siblings. */
-#include "files/codings.h"
 #include "fuzz.h"
+#include "http/syntax/codings.h"
 
 static enum coding choose_with(struct span field, const char *weight, enum coding coding,
                                unsigned offered)

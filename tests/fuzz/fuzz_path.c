@@ -1,5 +1,5 @@
 /* The input is a request's path, and on a second line a pattern to match it against. */
-#include "files/path.h"
+#include "files/site/path.h"
 #include "fuzz.h"
 
 #include <fnmatch.h>

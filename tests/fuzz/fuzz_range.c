@@ -1,7 +1,7 @@
 /* The input is a Range field. Each size of file is checked, the small one byte by byte. */
 #include "base/list.h"
-#include "files/ranges.h"
 #include "fuzz.h"
+#include "http/syntax/ranges.h"
 
 #include <stdlib.h>
 

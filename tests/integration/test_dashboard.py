@@ -57,7 +57,7 @@ def test_every_file_is_built_in_and_served_under_the_policy(daemon):
         assert response.headers.get_content_type() == types[path.suffix]
         policy = response.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "unsafe" not in policy
-        assert f"/{path.name}" in (ASSETS / "dashboard.mk").read_text()
+        assert f"/{path.name}" in (ASSETS / "local.mk").read_text()
     assert daemon.admin("/dashboard/dashboard.c").status == 404
 
 

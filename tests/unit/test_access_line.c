@@ -1,4 +1,4 @@
-#include "http/access_line.h"
+#include "http/log/access_line.h"
 
 #include <jansson.h>
 #include <setjmp.h>

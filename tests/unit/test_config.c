@@ -1,6 +1,6 @@
 #include "base/units.h"
-#include "daemon/command_line.h"
-#include "daemon/config.h"
+#include "daemon/config/command_line.h"
+#include "daemon/config/config.h"
 #include "files/files.h"
 #include "http/server.h"
 

@@ -1,9 +1,9 @@
 /* Paths, patterns, ranges and codings: what src/files parses without any I/O. */
 #include "base/list.h"
-#include "files/codings.h"
-#include "files/media_types.h"
-#include "files/path.h"
-#include "files/ranges.h"
+#include "files/site/media_types.h"
+#include "files/site/path.h"
+#include "http/syntax/codings.h"
+#include "http/syntax/ranges.h"
 
 #include <fnmatch.h>
 #include <setjmp.h>

@@ -1,7 +1,7 @@
 /* The HTTP/1.1 parsers, without sockets. */
-#include "http/chunked.h"
-#include "http/head.h"
-#include "http/syntax.h"
+#include "http/syntax/chunked.h"
+#include "http/syntax/head.h"
+#include "http/syntax/syntax.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 /* The meter, on a real loop, against faults whose size and place are known. */
-#include "loop/meter_read.h"
+#include "loop/meter/read.h"
 
 #include <errno.h>
 #include <pthread.h>

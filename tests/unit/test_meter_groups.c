@@ -1,5 +1,5 @@
 /* Callbacks that share a clock reading, on a clock that only they move. */
-#include "loop/meter_read.h"
+#include "loop/meter/read.h"
 #include "loop_fixture.h"
 
 #include <setjmp.h>

@@ -1,5 +1,5 @@
 /* Building a set of sites, and the errors that name what is wrong with it. */
-#include "files/site.h"
+#include "files/site/rules.h"
 
 #include <errno.h>
 #include <setjmp.h>

@@ -1,4 +1,4 @@
-#include "net/tls_tickets.h"
+#include "net/tls/tickets.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

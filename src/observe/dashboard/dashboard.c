@@ -7,7 +7,7 @@
 #define SCRIPT "text/javascript; charset=utf-8"
 #define SVG "image/svg+xml"
 
-/* Symbol, file and type. dashboard.mk lists the same files. */
+/* Symbol, file and type. local.mk lists the same files. */
 #define EACH_ASSET(X)                                                                              \
     X(api_js, "api.js", SCRIPT)                                                                    \
     X(banner_js, "banner.js", SCRIPT)                                                              \

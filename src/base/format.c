@@ -1,0 +1,88 @@
+#include "base/format.h"
+
+#include "base/encoding.h"
+
+void format_count(struct buffer *out, const char *prefix, uint64_t count)
+{
+    format_decimal(out, prefix, count, 1);
+}
+
+void format_decimal(struct buffer *out, const char *prefix, uint64_t value, uint64_t unit)
+{
+    char text[2 * NUMBER_DIGITS_MAX];
+    char *end = put_number(text, value / unit);
+    if (value % unit) {
+        char *point = end;
+        end = put_number(point, unit + value % unit); /* the leading 1 keeps the zeros */
+        *point = '.';
+        while (end[-1] == '0')
+            end--;
+    }
+    format_text(out, prefix);
+    buffer_append(out, span_between(text, end));
+}
+
+void format_flag(struct buffer *out, const char *prefix, bool flag)
+{
+    format_text(out, prefix);
+    format_text(out, flag ? "true" : "false");
+}
+
+void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch)
+{
+    time_t seconds = (time_t)(ns_since_epoch / NS_PER_S);
+    struct tm fields = {0};
+    char text[32] = "";
+    gmtime_r(&seconds, &fields);
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", &fields);
+    buffer_printf(out, "%s\"%s.%03uZ\"", prefix, text,
+                  (unsigned)(ns_since_epoch % NS_PER_S / NS_PER_MS));
+}
+
+void format_family(struct buffer *out, const char *name, const char *type, const char *help)
+{
+    buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+/* The length of the first character, or 0 if it is a control or is not well-formed UTF-8. */
+static size_t printable_length(struct span text)
+{
+    uint32_t code;
+    size_t length = utf8_decode(text, &code);
+    return code >= 0xa0 || (code >= ' ' && code < 0x7f) ? length : 0;
+}
+
+/* Writes at most four bytes. */
+static char *put_next_character(char *out, struct span *text)
+{
+    static const char hex[] = "0123456789ABCDEF";
+    size_t length = printable_length(*text);
+    unsigned char lead = (unsigned char)text->data[0];
+    if (length)
+        out = put_span(out, (struct span){text->data, length});
+    else
+        out = put_span(out, (struct span){(char[]){'%', hex[lead >> 4], hex[lead & 15]}, 3});
+    *text = span_skip(*text, length ? length : 1);
+    return out;
+}
+
+char *put_printable(char *out, struct span text)
+{
+    while (text.length)
+        out = put_next_character(out, &text);
+    return out;
+}
+
+void format_string(struct buffer *out, const char *prefix, const char *text)
+{
+    format_text(out, prefix);
+    format_text(out, text ? "\"" : "null");
+    for (struct span rest = span_of(text); rest.length;) {
+        char character[4];
+        if (rest.data[0] == '"' || rest.data[0] == '\\')
+            format_text(out, "\\");
+        buffer_append(out, span_between(character, put_next_character(character, &rest)));
+    }
+    if (text)
+        format_text(out, "\"");
+}

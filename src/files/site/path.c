@@ -1,0 +1,116 @@
+#include "files/site/path.h"
+
+#include "base/encoding.h"
+
+#include <limits.h>
+
+/* Appends the decoded segment, with room left for a "/". Returns as path_clean does. */
+static int append_decoded(struct clean_path *clean, struct span segment)
+{
+    while (segment.length > 0) {
+        int c = percent_decode(&segment);
+        if (c <= 0)
+            return 400;
+        if (c == '/' || clean->length + 2 > CLEAN_PATH_MAX)
+            return 404;
+        clean->text[clean->length++] = (char)c;
+    }
+    return 0;
+}
+
+int path_clean(struct span sent, struct clean_path *clean)
+{
+    if (!span_starts_with(sent, SPAN("/")))
+        return 400;
+    clean->text[0] = '/';
+    clean->length = 1;
+    for (struct span rest = span_skip(sent, 1); rest.data;) {
+        size_t start = clean->length;
+        int status = append_decoded(clean, span_cut(&rest, '/'));
+        if (status)
+            return status;
+        struct span segment = span_skip(path_span(clean), start);
+        if (span_equals(segment, SPAN(".."))) {
+            if (start == 1)
+                return 400;
+            clean->length = path_folder((struct span){clean->text, start - 1}).length;
+        } else if (span_equals(segment, SPAN("."))) {
+            clean->length = start;
+        } else if (segment.length > NAME_MAX) {
+            return 404;
+        } else if (segment.length > 0 && rest.data) {
+            clean->text[clean->length++] = '/';
+        }
+    }
+    return 0;
+}
+
+bool path_is_hidden(struct span path)
+{
+    const struct span exception = SPAN("/.well-known");
+    if (span_equals(path, exception) || span_starts_with(path, SPAN("/.well-known/")))
+        path = span_skip(path, exception.length);
+    for (size_t i = 1; i < path.length; i++)
+        if (path.data[i] == '.' && path.data[i - 1] == '/')
+            return true;
+    return false;
+}
+
+struct span path_folder(struct span path)
+{
+    while (path.data[path.length - 1] != '/')
+        path.length--;
+    return path;
+}
+
+struct span path_name(struct span path)
+{
+    struct span name = span_skip(path, path_folder(path).length);
+    return name.length > 0 ? name : SPAN(INDEX_NAME);
+}
+
+struct span path_extension(struct span path)
+{
+    struct span name = path_name(path);
+    const char *dot = memrchr(name.data, '.', name.length);
+    return dot ? span_between(dot + 1, name.data + name.length) : (struct span){0};
+}
+
+static void append_escaping(struct buffer *out, struct span text, const char *escaped)
+{
+    static const char digits[] = "0123456789ABCDEF";
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char c = (unsigned char)text.data[i];
+        const char escape[] = {'%', digits[c / 16], digits[c % 16]};
+        bool plain = c > ' ' && c < 0x7f && !strchr(escaped, c);
+        buffer_append(out, plain ? (struct span){&text.data[i], 1} : (struct span){escape, 3});
+    }
+}
+
+void path_append_encoded(struct buffer *out, struct span path)
+{
+    append_escaping(out, path, "\"#%<>?[\\]^`{|}");
+}
+
+void url_append_encoded(struct buffer *out, struct span text)
+{
+    append_escaping(out, text, "\"#<>\\");
+}
+
+bool pattern_matches(struct span pattern, struct span text)
+{
+    struct span part = span_cut(&pattern, '*');
+    if (!pattern.data)
+        return span_equals(part, text);
+    if (!span_starts_with(text, part))
+        return false;
+    text = span_skip(text, part.length);
+    for (part = span_cut(&pattern, '*'); pattern.data; part = span_cut(&pattern, '*')) {
+        const char *found = memmem(text.data, text.length, part.data, part.length);
+        if (!found)
+            return false;
+        text = span_skip(text, (size_t)(found - text.data) + part.length);
+    }
+    return text.length >= part.length &&
+           span_equals(span_skip(text, text.length - part.length), part);
+}

@@ -1,0 +1,284 @@
+#include "base/table.h"
+#include "files/disk.h"
+#include "files/site/media_types.h"
+#include "files/site/path.h"
+#include "files/site/rules.h"
+#include "http/syntax/syntax.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { NAME_LENGTH_MAX = 255, MEDIA_TYPE_MAX = 255 };
+
+struct allocation {
+    struct allocation *next;
+    max_align_t bytes[];
+};
+
+struct sites {
+    atomic_size_t references;
+    struct list all;
+    size_t count;
+    /* Host names, with no scope, and extensions, within their site. Wildcards start with a dot. */
+    struct table names;
+    struct allocation *allocations;
+};
+
+struct name {
+    struct table_node node;
+    const struct site *site;
+    struct span media_type;
+};
+
+struct sites *sites_new(void)
+{
+    struct sites *sites = calloc(1, sizeof *sites);
+    if (!sites)
+        return NULL;
+    atomic_init(&sites->references, 1);
+    list_init(&sites->all);
+    table_init(&sites->names);
+    return sites;
+}
+
+struct sites *sites_hold(struct sites *sites)
+{
+    if (sites)
+        atomic_fetch_add(&sites->references, 1);
+    return sites;
+}
+
+void sites_drop(struct sites *sites)
+{
+    if (!sites || atomic_fetch_sub(&sites->references, 1) > 1)
+        return;
+    for (struct allocation *allocation; (allocation = sites->allocations);) {
+        sites->allocations = allocation->next;
+        free(allocation);
+    }
+    table_destroy(&sites->names);
+    free(sites);
+}
+
+void *sites_allocate(struct sites *sites, size_t size)
+{
+    struct allocation *allocation = calloc(1, sizeof *allocation + size);
+    if (!allocation)
+        return NULL;
+    allocation->next = sites->allocations;
+    sites->allocations = allocation;
+    return allocation->bytes;
+}
+
+struct span sites_copy(struct sites *sites, struct span text)
+{
+    char *copy = sites_allocate(sites, text.length + 1);
+    return copy ? span_between(copy, put_span(copy, text)) : (struct span){0};
+}
+
+int sites_no_memory(struct error *error)
+{
+    return error_set(error, -ENOMEM, "out of memory");
+}
+
+int sites_add(struct sites *sites, struct site **site, struct error *error)
+{
+    struct site *added = sites_allocate(sites, sizeof *added);
+    if (!added)
+        return sites_no_memory(error);
+    added->sites = sites;
+    list_init(&added->header_rules);
+    list_append(&sites->all, &added->node);
+    sites->count++;
+    *site = added;
+    return 0;
+}
+
+/* Empty if the text is too long to be a name. */
+static struct span lower_case(struct span text, char room[NAME_LENGTH_MAX])
+{
+    size_t length = text.length <= NAME_LENGTH_MAX ? text.length : 0;
+    for (size_t i = 0; i < length; i++)
+        room[i] = ascii_lower(text.data[i]);
+    return (struct span){room, length};
+}
+
+static struct name *find_name(const struct sites *sites, const void *scope, struct span text)
+{
+    struct table_node *node = table_find(&sites->names, scope, text);
+    return node ? container_of(node, struct name, node) : NULL;
+}
+
+/* Finds the name, or adds it as the site's. */
+static struct name *claim_name(struct site *site, const void *scope, struct span text)
+{
+    struct name *name = find_name(site->sites, scope, text);
+    if (name)
+        return name;
+    struct span copy = sites_copy(site->sites, text);
+    name = copy.data ? sites_allocate(site->sites, sizeof *name) : NULL;
+    if (!name)
+        return NULL;
+    *name = (struct name){.node = {.scope = scope, .name = copy}, .site = site};
+    table_insert(&site->sites->names, &name->node);
+    return name;
+}
+
+struct span host_without_port(struct span host)
+{
+    const char *colon = host.length ? memrchr(host.data, ':', host.length) : NULL;
+    return colon && host.data[host.length - 1] != ']' ? span_between(host.data, colon) : host;
+}
+
+static struct span host_key(struct span host, char room[NAME_LENGTH_MAX])
+{
+    host.length -= host.length > 0 && host.data[host.length - 1] == '.';
+    return lower_case(host, room);
+}
+
+int site_add_host(struct site *site, const char *host, struct error *error)
+{
+    bool wildcard = span_starts_with(span_of(host), SPAN("*."));
+    char room[NAME_LENGTH_MAX];
+    struct span key = host_key(span_of(host + wildcard), room);
+    struct span bare = key.length > 0 ? span_skip(key, wildcard) : key;
+    if (bare.length == 0 || bare.data[0] == '.' || !http_is_host(bare) ||
+        strpbrk(host + wildcard, "*,;"))
+        return error_set(error, -EINVAL, "\"%s\" is not a host name like example.com or %s", host,
+                         "*.example.com");
+    if (host_without_port(bare).length != bare.length)
+        return error_set(error, -EINVAL, "host name \"%s\" must not have a port", host);
+    struct name *name = claim_name(site, NULL, key);
+    if (!name)
+        return sites_no_memory(error);
+    if (name->site != site)
+        return error_set(error, -EINVAL, "host name \"%s\" belongs to another site", host);
+    if (!wildcard && !site->name.data)
+        site->name = name->node.name;
+    return 0;
+}
+
+const struct site *sites_match(const struct sites *sites, struct span host)
+{
+    const struct site *first = container_of(sites->all.next, struct site, node);
+    if (sites->count == 1)
+        return first;
+    char room[NAME_LENGTH_MAX];
+    for (struct span key = host_key(host_without_port(host), room); key.length > 0;) {
+        const struct name *name = find_name(sites, NULL, key);
+        if (name)
+            return name->site;
+        const char *dot = memchr(key.data + 1, '.', key.length - 1);
+        key = span_skip(key, dot ? (size_t)(dot - key.data) : key.length);
+    }
+    return first;
+}
+
+int site_set_root(struct site *site, const char *root, struct error *error)
+{
+    char working[PATH_MAX] = "";
+    if (root[0] == '\0')
+        return error_set(error, -EINVAL, "the root is empty");
+    if (root[0] != '/' && !getcwd(working, sizeof working))
+        return error_set(error, -EINVAL, "root %s: no working directory: %m", root);
+    site->root = sites_allocate(site->sites, strlen(working) + strlen(root) + 2);
+    if (!site->root)
+        return sites_no_memory(error);
+    put_span(put_span(put_span(site->root, span_of(working)), span_of(working[0] ? "/" : "")),
+             span_of(root));
+    return 0;
+}
+
+static bool is_media_type(struct span text)
+{
+    struct span parameters = text;
+    struct span subtype = span_trim(span_cut(&parameters, ';'));
+    struct span type = span_cut(&subtype, '/');
+    return text.length <= MEDIA_TYPE_MAX && http_is_field_value(text) && http_is_token(type) &&
+           http_is_token(subtype);
+}
+
+int site_add_media_type(struct site *site, const char *extension, const char *type,
+                        struct error *error)
+{
+    const char *bare = extension + (extension[0] == '.');
+    char room[NAME_LENGTH_MAX];
+    struct span key = lower_case(span_of(bare), room);
+    if (key.length == 0 || strpbrk(bare, "./* \t"))
+        return error_set(error, -EINVAL, "\"%s\" is not a file extension like .html", extension);
+    if (!is_media_type(span_of(type)))
+        return error_set(error, -EINVAL, "\"%s\" is not a media type like text/html", type);
+    struct span copy = sites_copy(site->sites, span_trim(span_of(type)));
+    struct name *name = copy.data ? claim_name(site, site, key) : NULL;
+    if (!name)
+        return sites_no_memory(error);
+    name->media_type = copy;
+    site->has_media_types = true;
+    return 0;
+}
+
+struct span site_media_type(const struct site *site, struct span path)
+{
+    struct span extension = path_extension(path);
+    char room[NAME_LENGTH_MAX];
+    const struct name *name =
+        site->has_media_types ? find_name(site->sites, site, lower_case(extension, room)) : NULL;
+    return name ? name->media_type : media_type_of(extension);
+}
+
+static int set_page(struct site *site, struct span *page, const char *path, struct error *error)
+{
+    struct clean_path clean;
+    if (path_clean(span_of(path), &clean) != 0)
+        return error_set(error, -EINVAL, "\"%s\" is not a path in the site like /page.html", path);
+    *page = sites_copy(site->sites, path_span(&clean));
+    return page->data ? 0 : sites_no_memory(error);
+}
+
+int site_set_not_found(struct site *site, const char *path, struct error *error)
+{
+    return set_page(site, &site->not_found, path, error);
+}
+
+int site_set_fallback(struct site *site, const char *path, struct error *error)
+{
+    return set_page(site, &site->fallback, path, error);
+}
+
+void site_set_https_redirect(struct site *site, uint16_t port)
+{
+    site->https_port = port;
+}
+
+static int check_root(const struct site *site, struct error *error)
+{
+    if (!site->root)
+        return error_set(error, -EINVAL, "site %s has no root",
+                         site->name.data ? site->name.data : "without a name");
+    int root = disk_open_root(site->root, false);
+    int err = root < 0 ? root : 0;
+    if (root >= 0) {
+        /* This needs the right to search it. */
+        int inside = (int)TEMP_FAILURE_RETRY(openat(root, ".", O_PATH | O_CLOEXEC));
+        err = inside < 0 ? -errno : 0;
+        disk_close(inside);
+        disk_close(root);
+    }
+    return err ? error_set(error, err, "root %s: %s", site->root, strerror(-err)) : 0;
+}
+
+int sites_check(const struct sites *sites, struct error *error)
+{
+    if (sites->count == 0)
+        return error_set(error, -EINVAL, "there is no site to serve");
+    list_each (node, &sites->all) {
+        int err = check_root(container_of(node, struct site, node), error);
+        if (err)
+            return err;
+    }
+    return 0;
+}

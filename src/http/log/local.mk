@@ -1,0 +1,6 @@
+libcore_la_SOURCES += \
+	src/http/log/access_line.c src/http/log/access_line.h \
+	src/http/log/access_log.c src/http/log/access_log.h
+
+check_PROGRAMS += tests/unit/test_access_line
+tests_unit_test_access_line_LDADD = $(UNIT_LIBS)

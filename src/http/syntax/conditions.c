@@ -1,0 +1,50 @@
+#include "http/syntax/conditions.h"
+
+#include "http/syntax/syntax.h"
+
+/* Cutting at commas can split a stranger's tag, but no part of one is a whole, quoted tag. */
+static bool lists_etag(struct span list, struct span etag, bool weak_matches)
+{
+    if (span_equals(list, SPAN("*")))
+        return true;
+    while (list.length > 0) {
+        struct span member = span_trim(span_cut(&list, ','));
+        if (weak_matches && span_starts_with(member, SPAN("W/")))
+            member = span_skip(member, 2);
+        if (span_equals(member, etag))
+            return true;
+    }
+    return false;
+}
+
+static bool date_applies(struct span field, const struct validators *validators, time_t *date)
+{
+    return field.data && validators->modified != 0 && http_parse_date(field, date);
+}
+
+int conditions_evaluate(const struct http_head *head, const struct validators *validators)
+{
+    const struct span *fields = head->fields;
+    time_t date = 0;
+    if (fields[FIELD_IF_MATCH].data) {
+        if (!lists_etag(fields[FIELD_IF_MATCH], validators->etag, false))
+            return 412;
+    } else if (date_applies(fields[FIELD_IF_UNMODIFIED_SINCE], validators, &date) &&
+               validators->modified > date) {
+        return 412;
+    }
+    if (fields[FIELD_IF_NONE_MATCH].data)
+        return lists_etag(fields[FIELD_IF_NONE_MATCH], validators->etag, true) ? 304 : 0;
+    bool dated = date_applies(fields[FIELD_IF_MODIFIED_SINCE], validators, &date);
+    return dated && validators->modified <= date ? 304 : 0;
+}
+
+bool conditions_allow_range(struct span if_range, const struct validators *validators)
+{
+    if (!if_range.data || span_equals(if_range, validators->etag))
+        return true;
+    /* A date is no strong validator while the file can still change within that second. */
+    time_t date = 0;
+    return date_applies(if_range, validators, &date) && date == validators->modified &&
+           date < time(NULL);
+}

@@ -1,0 +1,292 @@
+#include "net/tls/context.h"
+
+#include "base/clock.h"
+#include "net/tls/names.h"
+#include "net/tls/tickets.h"
+
+#include <errno.h>
+#include <openssl/core_names.h>
+#include <openssl/err.h>
+#include <openssl/kdf.h>
+#include <openssl/rand.h>
+#include <openssl/ssl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+static const char tls13_ciphers[] =
+    "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
+static const char tls12_ciphers[] = "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:"
+                                    "ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384:"
+                                    "ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305";
+
+/* 112 bits: RSA keys of 2048 bits or more, and no signature with SHA-1. */
+enum { SECURITY_LEVEL_MIN = 2 };
+
+/* One SSL_CTX serves every name, as each costs far more time and memory than a certificate. */
+struct tls_context {
+    atomic_size_t holders;
+    SSL_CTX *ssl;
+    int (*library_allows)(const SSL *, const SSL_CTX *, int, int, int, void *, void *);
+    struct tls_names names;
+    struct ticket_keys *ticket_keys;
+    EVP_CIPHER *ticket_cipher;
+    EVP_MD *name_digest;
+    size_t identity_count;
+    struct tls_identity identities[];
+};
+
+static struct tls_context *context_of(const SSL *ssl)
+{
+    return SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
+}
+
+static int choose_protocol(SSL *ssl, const unsigned char **chosen, unsigned char *chosen_length,
+                           const unsigned char *offered, unsigned offered_length, void *arg)
+{
+    (void)ssl, (void)arg;
+    static const unsigned char ours[] = "\x02h2\x08http/1.1\x08http/1.0";
+    int result = SSL_select_next_proto((unsigned char **)chosen, chosen_length, ours,
+                                       sizeof ours - 1, offered, offered_length);
+    return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+static bool use_identity(SSL *ssl, const struct tls_identity *identity)
+{
+    return SSL_use_cert_and_key(ssl, identity->leaf, identity->key, identity->chain, 1) == 1;
+}
+
+/* Not called for a resumed session. OpenSSL picks among the key types by what the client takes. */
+static int choose_certificates(SSL *ssl, void *arg)
+{
+    const struct tls_context *context = arg;
+    const struct tls_name *found;
+    struct span host = span_of(SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
+    size_t count = tls_names_find(&context->names, host, &found);
+    for (size_t i = 0; i < count; i++)
+        if (!use_identity(ssl, found[i].identity))
+            return 0;
+    return 1;
+}
+
+static int acknowledge_name(SSL *ssl, int *alert, void *arg)
+{
+    (void)ssl, (void)arg;
+    *alert = SSL_AD_INTERNAL_ERROR;
+    return SSL_TLSEXT_ERR_OK;
+}
+
+/* A ticket resumes only under the name that it was issued for (RFC 6066, section 3). */
+static int bind_session_to_name(SSL *ssl, int *alert, void *arg)
+{
+    const struct tls_context *context = arg;
+    const unsigned char *name;
+    size_t length;
+    if (!SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &name, &length))
+        return SSL_CLIENT_HELLO_SUCCESS;
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    if (EVP_Digest(name, length, digest, NULL, context->name_digest, NULL) &&
+        SSL_set_session_id_context(ssl, digest, sizeof digest))
+        return SSL_CLIENT_HELLO_SUCCESS;
+    *alert = SSL_AD_INTERNAL_ERROR;
+    return SSL_CLIENT_HELLO_ERROR;
+}
+
+/* The system's policy chooses the groups, except that a client may not ask for finite-field
+ * Diffie-Hellman: one such handshake would hold the loop for many milliseconds. */
+static int allows(const SSL *ssl, const SSL_CTX *ssl_context, int operation, int bits, int nid,
+                  void *subject, void *arg)
+{
+    const struct tls_context *context = arg;
+    bool is_group = (operation & SSL_SECOP_OTHER_TYPE) == SSL_SECOP_OTHER_CURVE;
+    if (is_group && nid >= NID_ffdhe2048 && nid <= NID_ffdhe8192)
+        return 0;
+    return context->library_allows(ssl, ssl_context, operation, bits, nid, subject, NULL);
+}
+
+enum { TICKET_FAILED = -1, TICKET_NONE, TICKET_USE, TICKET_USE_AND_RENEW };
+
+static int key_for_sealing(struct ticket_keys *keys, uint64_t now_s, unsigned char *name,
+                           unsigned char *iv, struct ticket_key *key)
+{
+    if (!ticket_keys_current(keys, now_s, key) || RAND_bytes(iv, EVP_MAX_IV_LENGTH) != 1)
+        return TICKET_FAILED;
+    memcpy(name, key->name, sizeof key->name);
+    return TICKET_USE;
+}
+
+static int key_for_opening(SSL *ssl, uint64_t now_s, const unsigned char *name,
+                           struct ticket_key *key)
+{
+    enum ticket_key_age age = ticket_keys_find(context_of(ssl)->ticket_keys, now_s, name, key);
+    if (age == TICKET_KEY_UNKNOWN)
+        return TICKET_NONE;
+    /* Browsers use a TLS 1.3 ticket once, so each needs a successor. */
+    bool renew = age == TICKET_KEY_PREVIOUS || SSL_version(ssl) >= TLS1_3_VERSION;
+    return renew ? TICKET_USE_AND_RENEW : TICKET_USE;
+}
+
+static int set_ticket_key(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_CIPHER_CTX *cipher,
+                          EVP_MAC_CTX *mac, int sealing)
+{
+    const struct tls_context *context = context_of(ssl);
+    uint64_t now_s = clock_read(CLOCK_BOOTTIME) / NS_PER_S;
+    struct ticket_key key;
+    int result = sealing ? key_for_sealing(context->ticket_keys, now_s, name, iv, &key)
+                         : key_for_opening(ssl, now_s, name, &key);
+    char digest[] = OSSL_DIGEST_NAME_SHA2_256;
+    const OSSL_PARAM parameters[] = {
+        OSSL_PARAM_utf8_string(OSSL_MAC_PARAM_DIGEST, digest, sizeof digest - 1),
+        OSSL_PARAM_octet_string(OSSL_MAC_PARAM_KEY, key.mac_key, sizeof key.mac_key),
+        OSSL_PARAM_END,
+    };
+    if (result >= TICKET_USE &&
+        (!EVP_MAC_CTX_set_params(mac, parameters) ||
+         !EVP_CipherInit_ex2(cipher, context->ticket_cipher, key.cipher_key, iv, sealing, NULL)))
+        result = TICKET_FAILED;
+    OPENSSL_cleanse(&key, sizeof key);
+    return result;
+}
+
+/* The system's openssl.cnf has been applied; what it makes stricter stays so. */
+static bool set_policy(struct tls_context *context)
+{
+    SSL_CTX *ssl = context->ssl;
+    SSL_CTX_set_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_NO_RENEGOTIATION |
+                                 SSL_OP_NO_COMPRESSION);
+    SSL_CTX_set_mode(ssl, SSL_MODE_NO_AUTO_CHAIN);
+    if (SSL_CTX_get_security_level(ssl) < SECURITY_LEVEL_MIN)
+        SSL_CTX_set_security_level(ssl, SECURITY_LEVEL_MIN);
+    context->library_allows = SSL_CTX_get_security_callback(ssl);
+    SSL_CTX_set0_security_ex_data(ssl, context);
+    SSL_CTX_set_security_callback(ssl, allows);
+    if (SSL_CTX_get_min_proto_version(ssl) < TLS1_2_VERSION &&
+        !SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION))
+        return false;
+    return SSL_CTX_set_ciphersuites(ssl, tls13_ciphers) &&
+           SSL_CTX_set_cipher_list(ssl, tls12_ciphers);
+}
+
+static bool set_resumption(struct tls_context *context, const struct tls_context *previous)
+{
+    context->ticket_keys = previous ? ticket_keys_hold(previous->ticket_keys) : ticket_keys_new();
+    context->ticket_cipher = EVP_CIPHER_fetch(NULL, "AES-256-CBC", NULL);
+    context->name_digest = EVP_MD_fetch(NULL, OSSL_DIGEST_NAME_SHA2_256, NULL);
+    SSL_CTX_set_session_cache_mode(context->ssl, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_timeout(context->ssl, TICKET_PERIOD_S);
+    SSL_CTX_set_client_hello_cb(context->ssl, bind_session_to_name, context);
+    return context->ticket_keys && context->ticket_cipher && context->name_digest &&
+           SSL_CTX_set_num_tickets(context->ssl, 1) &&
+           SSL_CTX_set_tlsext_ticket_key_evp_cb(context->ssl, set_ticket_key);
+}
+
+/* OpenSSL would load these in the first handshake, and never tries again if memory fails it. */
+static bool load_key_derivation(void)
+{
+    EVP_KDF *tls13 = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_TLS1_3_KDF, NULL);
+    EVP_KDF *tls12 = EVP_KDF_fetch(NULL, OSSL_KDF_NAME_TLS1_PRF, NULL);
+    EVP_MAC *mac = EVP_MAC_fetch(NULL, OSSL_MAC_NAME_HMAC, NULL);
+    bool loaded = tls13 && tls12 && mac;
+    EVP_KDF_free(tls13);
+    EVP_KDF_free(tls12);
+    EVP_MAC_free(mac);
+    return loaded;
+}
+
+static bool set_up(struct tls_context *context, const struct tls_context *previous)
+{
+    context->ssl = SSL_CTX_new(TLS_server_method());
+    if (!context->ssl)
+        return false;
+    SSL_CTX_set_alpn_select_cb(context->ssl, choose_protocol, NULL);
+    SSL_CTX_set_tlsext_servername_callback(context->ssl, acknowledge_name);
+    SSL_CTX_set_cert_cb(context->ssl, choose_certificates, context);
+    return SSL_CTX_set_app_data(context->ssl, context) && set_policy(context) &&
+           set_resumption(context, previous) && load_key_derivation();
+}
+
+/* Finds now what would otherwise fail each handshake, such as a key that is too short. */
+static int try_identities(struct tls_context *context, const struct tls_certificate *files,
+                          struct error *error)
+{
+    SSL *trial = SSL_new(context->ssl);
+    size_t i = 0;
+    while (trial && i < context->identity_count && use_identity(trial, &context->identities[i]))
+        i++;
+    SSL_free(trial);
+    if (i == context->identity_count)
+        return 0;
+    return error_set(error, -EINVAL, "cannot use the TLS certificate %s with the key %s: %s",
+                     files[i].chain_file, files[i].key_file, tls_take_reason());
+}
+
+static int fill(struct tls_context *context, const struct tls_certificate *files,
+                const struct tls_context *previous, struct error *error)
+{
+    if (!set_up(context, previous))
+        return error_set(error, -EINVAL, "cannot set up TLS: %s", tls_take_reason());
+    int result = tls_identities_read(files, context->identity_count, context->identities, error);
+    if (result == 0)
+        result = try_identities(context, files, error);
+    if (result < 0)
+        return result;
+    if (!tls_names_index(&context->names, context->identities, context->identity_count))
+        return error_set(error, -ENOMEM, "cannot list the names in the TLS certificates: %s",
+                         tls_take_reason());
+    /* Refusing it would take the other sites down too. */
+    for (size_t i = 0; i < context->identity_count; i++)
+        if (context->identities[i].expiry < time(NULL))
+            log_line(LOG_WARNING, "the TLS certificate %s has expired", files[i].chain_file);
+    return 0;
+}
+
+int tls_context_load(const struct tls_certificate *certificates, size_t count,
+                     struct tls_context *previous, struct tls_context **context,
+                     struct error *error)
+{
+    if (count == 0)
+        return error_set(error, -EINVAL, "TLS needs a certificate");
+    struct tls_context *made = calloc(1, sizeof *made + count * sizeof *made->identities);
+    if (!made)
+        return error_set(error, -ENOMEM, "out of memory for TLS");
+    made->holders = 1;
+    made->identity_count = count;
+    int result = fill(made, certificates, previous, error);
+    ERR_clear_error();
+    if (result < 0) {
+        tls_context_drop(made);
+        return result;
+    }
+    *context = made;
+    return 0;
+}
+
+struct tls_context *tls_context_hold(struct tls_context *context)
+{
+    if (context)
+        atomic_fetch_add(&context->holders, 1);
+    return context;
+}
+
+void tls_context_drop(struct tls_context *context)
+{
+    if (!context || atomic_fetch_sub(&context->holders, 1) > 1)
+        return;
+    SSL_CTX_free(context->ssl);
+    tls_names_free(&context->names);
+    ticket_keys_drop(context->ticket_keys);
+    EVP_CIPHER_free(context->ticket_cipher);
+    EVP_MD_free(context->name_digest);
+    for (size_t i = 0; i < context->identity_count; i++)
+        tls_identity_clear(&context->identities[i]);
+    free(context);
+}
+
+SSL *tls_context_new_session(struct tls_context *context)
+{
+    return SSL_new(context->ssl);
+}
+
+time_t tls_context_expiry(const struct tls_context *context, size_t index)
+{
+    return context->identities[index].expiry;
+}
