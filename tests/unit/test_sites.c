@@ -1,5 +1,6 @@
 /* Building a set of sites, and the errors that name what is wrong with it. */
-#include "files/site/rules.h"
+#include "files/site/header_rules.h"
+#include "files/site/setup.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -52,17 +53,17 @@ static void refuses_bad_hosts(void **state)
 static void refuses_bad_rules(void **state)
 {
     (void)state;
-    assert_refused(site_add_header(site, "assets/*", "A: b", &error), "must start with / or *");
-    assert_refused(site_add_header(site, "*", "A b", &error), "not a header");
-    assert_refused(site_add_header(site, "*", "A b: c", &error), "not a header");
-    assert_refused(site_add_header(site, "*", "A: b\r\nC: d", &error), "not a header");
-    assert_refused(site_add_header(site, "*", "content-length: 1", &error), "set by the server");
-    assert_refused(site_add_header(site, "*", "etag: 1", &error), "set by the server");
-    assert_refused(site_add_media_type(site, ".tar.gz", "a/b", &error), "not a file extension");
-    assert_refused(site_add_media_type(site, "md", "text", &error), "not a media type");
-    assert_refused(site_add_media_type(site, "md", "a/b;\n", &error), "not a media type");
-    assert_refused(site_set_not_found(site, "404.html", &error), "not a path in the site");
-    assert_refused(site_set_fallback(site, "/../index.html", &error), "not a path in the site");
+    assert_refused(site_set(site, "header", "assets/* A: b", &error), "must start with / or *");
+    assert_refused(site_set(site, "header", "A b", &error), "expected 'Name: value'");
+    assert_refused(site_set(site, "header", "A b: c", &error), "not a header");
+    assert_refused(site_set(site, "header", "A: b\r\nC: d", &error), "not a header");
+    assert_refused(site_set(site, "header", "content-length: 1", &error), "set by the server");
+    assert_refused(site_set(site, "header", "etag: 1", &error), "set by the server");
+    assert_refused(site_set(site, "mime-type", ".tar.gz a/b", &error), "not a file extension");
+    assert_refused(site_set(site, "mime-type", "md text", &error), "not a media type");
+    assert_refused(site_set(site, "mime-type", "md a/b;\n", &error), "not a media type");
+    assert_refused(site_set(site, "not-found", "404.html", &error), "not a path in the site");
+    assert_refused(site_set(site, "fallback", "/../index.html", &error), "not a path in the site");
 }
 
 static void bounds_the_fields_of_a_response(void **state)
@@ -70,11 +71,11 @@ static void bounds_the_fields_of_a_response(void **state)
     (void)state;
     char line[9000];
     snprintf(line, sizeof line, "A: %08500d", 0);
-    assert_refused(site_add_header(site, "*", line, &error), "longer than 8192 bytes");
+    assert_refused(site_set(site, "header", line, &error), "longer than 8192 bytes");
     line[8000] = '\0';
     for (int count = 1; count <= 3; count++) {
         struct site_fields fields = {0};
-        assert_int_equal(site_add_header(site, "*", line, &error), 0);
+        assert_int_equal(site_set(site, "header", line, &error), 0);
         assert_int_equal(site_fields_render(site, SPAN("/"), true, &fields),
                          count < 3 ? 0 : -E2BIG);
         buffer_free(&fields.lines);
@@ -85,12 +86,12 @@ static void checks_roots(void **state)
 {
     (void)state;
     assert_refused(sites_check(sites, &error), "has no root");
-    assert_refused(site_set_root(site, "", &error), "the root is empty");
-    assert_int_equal(site_set_root(site, "/dev/null", &error), 0);
+    assert_refused(site_set(site, "root", "", &error), "the value is missing");
+    assert_int_equal(site_set(site, "root", "/dev/null", &error), 0);
     assert_refused(sites_check(sites, &error), "root /dev/null: Not a directory");
-    assert_int_equal(site_set_root(site, "no such folder", &error), 0);
+    assert_int_equal(site_set(site, "root", "no such folder", &error), 0);
     assert_refused(sites_check(sites, &error), "/no such folder: No such file or directory");
-    assert_int_equal(site_set_root(site, ".", &error), 0);
+    assert_int_equal(site_set(site, "root", ".", &error), 0);
     assert_int_equal(sites_check(sites, &error), 0);
 }
 

@@ -226,6 +226,15 @@ static int check_endpoints(const struct building *building)
     return 0;
 }
 
+static void choose_https_port(const struct config *config)
+{
+    for (size_t i = config->endpoint_count; i-- > 0;) {
+        const struct endpoint *endpoint = &config->endpoints[i];
+        if (endpoint->kind == ENDPOINT_HTTPS && address_port(&endpoint->address))
+            sites_set_https_port(config->sites, address_port(&endpoint->address));
+    }
+}
+
 static int build(struct config *config, const char *path, struct error *error)
 {
     const struct list *all = &config->assignments;
@@ -242,6 +251,8 @@ static int build(struct config *config, const char *path, struct error *error)
     }
     if (!err && !config->sites)
         err = check_nothing_needs_a_root(&building);
+    if (!err && config->sites)
+        choose_https_port(config);
     return err ? err : check_endpoints(&building);
 }
 

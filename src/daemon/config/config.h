@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "daemon/config/settings.h"
-#include "files/site/sites.h"
+#include "files/site/setup.h"
 #include "http/log/access_line.h"
 #include "net/address.h"
 #include "net/tls/context.h"
@@ -31,11 +31,13 @@ struct config {
     struct site *site;   /* the one being built */
 
     const char *first_root, *user, *access_log, *admin_token_file; /* NULL when not set */
+    const char *state_dir;                                         /* likewise */
     enum access_format access_format;
     bool allow_scenarios;
     uint64_t workers, max_connections; /* 0 for auto */
     uint64_t pool_threads, max_pool_queue, max_streams;
     uint64_t cache_size, max_output, max_body;
+    bool cache_size_auto; /* cache_size is then the most that it may be */
     uint64_t header_timeout_ms, idle_timeout_ms, send_timeout_ms;
     uint64_t stall_threshold_ms, unhealthy_ms, scenario_limit_ms;
     uint64_t stop_delay_ms, stop_timeout_ms;

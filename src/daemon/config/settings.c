@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { HTTPS_PORT = 443, NAME_LENGTH_MAX = 48 };
+enum { NAME_LENGTH_MAX = 48 };
 
 static bool is_word(const char *value, const char *word)
 {
@@ -61,6 +61,13 @@ static int parse_size(const struct setting *setting, const char *value, struct c
     return store_number(setting, config, bytes, " bytes", error);
 }
 
+static int parse_cache_size(const struct setting *setting, const char *value, struct config *config,
+                            struct error *error)
+{
+    config->cache_size_auto = is_word(value, "auto");
+    return parse_size(setting, config->cache_size_auto ? "64M" : value, config, error);
+}
+
 static int parse_switch(const struct setting *setting, const char *value, struct config *config,
                         struct error *error)
 {
@@ -85,16 +92,6 @@ static int parse_format(const struct setting *setting, const char *value, struct
         return error_set(error, -EINVAL, "'%s' is neither combined nor json", value);
     config->access_format = is_word(value, "json") ? ACCESS_JSON : ACCESS_COMBINED;
     return 0;
-}
-
-/* Copies the first word of `value`, and returns what follows it, or NULL if it does not fit. */
-static const char *first_word(const char *value, char *word, size_t size)
-{
-    size_t length = strcspn(value, " \t");
-    if (length >= size)
-        return NULL;
-    *put_span(word, (struct span){value, length}) = '\0';
-    return value + length + strspn(value + length, " \t");
 }
 
 static int add_endpoint(enum endpoint_kind kind, const char *value, struct config *config,
@@ -142,87 +139,18 @@ static int parse_tls_file(const struct setting *setting, const char *value, stru
     return 0;
 }
 
+static int parse_site(const struct setting *setting, const char *value, struct config *config,
+                      struct error *error)
+{
+    return site_set(config->site, setting->name, value, error);
+}
+
 static int parse_root(const struct setting *setting, const char *value, struct config *config,
                       struct error *error)
 {
-    (void)setting;
     if (!config->first_root)
         config->first_root = value;
-    return site_set_root(config->site, value, error);
-}
-
-struct header_rule_text {
-    struct span pattern, name;
-    const char *line;
-};
-
-static struct header_rule_text split_header(const char *value)
-{
-    size_t length = *value == '/' || *value == '*' ? strcspn(value, " \t") : 0;
-    const char *line = value + length + strspn(value + length, " \t");
-    return (struct header_rule_text){length ? (struct span){value, length} : SPAN("*"),
-                                     span_trim((struct span){line, strcspn(line, ":")}), line};
-}
-
-static int parse_header(const struct setting *setting, const char *value, struct config *config,
-                        struct error *error)
-{
-    (void)setting;
-    struct header_rule_text rule = split_header(value);
-    char pattern[CONFIG_LINE_MAX];
-    if (rule.pattern.length >= sizeof pattern || !strchr(rule.line, ':'))
-        return error_set(error, -EINVAL, "expected 'Name: value', perhaps after a path pattern");
-    *put_span(pattern, rule.pattern) = '\0';
-    return site_add_header(config->site, pattern, rule.line, error);
-}
-
-static int parse_media_type(const struct setting *setting, const char *value, struct config *config,
-                            struct error *error)
-{
-    (void)setting;
-    char extension[NAME_LENGTH_MAX];
-    const char *type = first_word(value, extension, sizeof extension);
-    if (!type || !*type)
-        return error_set(error, -EINVAL, "expected an extension and a type, as in .md text/plain");
-    return site_add_media_type(config->site, extension, type, error);
-}
-
-static int parse_not_found(const struct setting *setting, const char *value, struct config *config,
-                           struct error *error)
-{
-    (void)setting;
-    return is_word(value, "off") ? 0 : site_set_not_found(config->site, value, error);
-}
-
-static int parse_fallback(const struct setting *setting, const char *value, struct config *config,
-                          struct error *error)
-{
-    (void)setting;
-    return is_word(value, "off") ? 0 : site_set_fallback(config->site, value, error);
-}
-
-static uint16_t first_https_port(const struct config *config)
-{
-    for (size_t i = 0; i < config->endpoint_count; i++) {
-        const struct endpoint *endpoint = &config->endpoints[i];
-        if (endpoint->kind == ENDPOINT_HTTPS && address_port(&endpoint->address))
-            return address_port(&endpoint->address);
-    }
-    return HTTPS_PORT;
-}
-
-static int parse_redirect(const struct setting *setting, const char *value, struct config *config,
-                          struct error *error)
-{
-    (void)setting;
-    bool on;
-    uint64_t port;
-    if (units_switch(span_of(value), &on))
-        port = on ? first_https_port(config) : 0;
-    else if (!span_to_number(span_of(value), &port) || port > UINT16_MAX)
-        return error_set(error, -EINVAL, "'%s' is not on, off or a port", value);
-    site_set_https_redirect(config->site, (uint16_t)port);
-    return 0;
+    return parse_site(setting, value, config, error);
 }
 
 #define AT(member) offsetof(struct config, member)
@@ -243,15 +171,17 @@ const struct setting settings[] = {
      "a PEM certificate chain; among several, the client's host name chooses"},
     {"tls-key", "FILE", NULL, TLS_FILE, parse_tls_file, AT(key_count), 0, 0,
      "the PEM key of each tls-cert, in the same order"},
-    {"header", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_VERBATIM, parse_header, 0, 0, 0,
+    {"header", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_VERBATIM, parse_site, 0, 0, 0,
      "a response header, as [PATTERN] Name: value"},
-    {"mime-type", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_VERBATIM, parse_media_type, 0, 0,
-     0, "a media type, as .EXTENSION TYPE"},
-    {"not-found", "PATH", "off", SITE, parse_not_found, 0, 0, 0,
+    {"mime-type", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_VERBATIM, parse_site, 0, 0, 0,
+     "a media type, as .EXTENSION TYPE"},
+    {"not-found", "PATH", "off", SITE, parse_site, 0, 0, 0,
      "the site's own 404 page, such as /404.html"},
-    {"fallback", "PATH", "off", SITE, parse_fallback, 0, 0, 0,
+    {"fallback", "PATH", "off", SITE, parse_site, 0, 0, 0,
      "a single-page app's page, served in place of missing pages"},
-    {"https-redirect", "on|PORT", "off", SITE | SETTING_SWITCH, parse_redirect, 0, 0, 0,
+    {"compress", "on|off", "on", SITE | SETTING_SWITCH, parse_site, 0, 0, 0,
+     "compress text and other files that gain from it, with brotli, zstd or gzip"},
+    {"https-redirect", "on|PORT", "off", SITE | SETTING_SWITCH, parse_site, 0, 0, 0,
      "redirect HTTP to HTTPS, except for ACME challenges"},
     {"access-log", "FILE", "off", SETTING_PATH, parse_text, AT(access_log), 0, 0,
      "log each request here; - is standard output"},
@@ -260,6 +190,8 @@ const struct setting settings[] = {
      ENDPOINT_ADMIN, 0, 0, "the dashboard and metrics; or unix:PATH, or off"},
     {"admin-token-file", "FILE", "off", SETTING_PATH, parse_text, AT(admin_token_file), 0, 0,
      "require this file's content as a bearer token there"},
+    {"state-dir", "DIR", NULL, SETTING_RESTART | SETTING_PATH, parse_text, AT(state_dir), 0, 0,
+     "keep history here; unless set, in $STATE_DIRECTORY, or else in memory"},
     {"stall-threshold", "TIME", "50ms", 0, parse_duration, AT(stall_threshold_ms), 1, DAY_MS,
      "record a stall when a loop is held up for this long"},
     {"unhealthy-after", "TIME", "1s", 0, parse_duration, AT(unhealthy_ms), 1, DAY_MS,
@@ -274,8 +206,8 @@ const struct setting settings[] = {
      "event loops; auto is one for each CPU allowed to the process"},
     {"pool-threads", "N", "16", SETTING_RESTART, parse_count, AT(pool_threads), 1, 1024,
      "the most threads that a worker starts for disk work"},
-    {"cache-size", "SIZE", "64M", 0, parse_size, AT(cache_size), 0, 1024 * GIB,
-     "each worker's memory for small files"},
+    {"cache-size", "SIZE", "auto", 0, parse_cache_size, AT(cache_size), 0, 1024 * GIB,
+     "each worker's memory for files; auto is 64M, or less to fit a memory limit"},
     {"max-connections", "N", "auto", 0, parse_count, AT(max_connections), 1, 1 << 24,
      "for the whole process; at the limit the longest idle one makes room"},
     {"max-streams", "N", "100", 0, parse_count, AT(max_streams), 1, 1 << 16,
@@ -365,11 +297,8 @@ bool assignment_replaces(const struct assignment *own, const struct assignment *
 {
     if (own->setting != inherited->setting)
         return false;
-    if (own->setting->parse != parse_header)
-        return !(own->setting->flags & SETTING_REPEATS);
-    struct header_rule_text a = split_header(own->value);
-    struct header_rule_text b = split_header(inherited->value);
-    return span_equals(a.pattern, b.pattern) && span_equals_nocase(a.name, b.name);
+    return !(own->setting->flags & SETTING_REPEATS) ||
+           site_value_replaces(own->setting->name, own->value, inherited->value);
 }
 
 void assignments_free(struct list *list)

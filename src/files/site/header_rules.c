@@ -1,11 +1,18 @@
-/* Header rules: the fields that a site adds to responses, by path. */
+#include "files/site/header_rules.h"
+
 #include "files/site/path.h"
-#include "files/site/rules.h"
+#include "files/site/store.h"
 #include "http/syntax/syntax.h"
 
 #include <errno.h>
 
 enum { RULE_LENGTH_MAX = 8192 };
+
+struct header_rule {
+    struct list node;
+    struct span pattern, name, value;
+    struct header_rule *next_of_name; /* the next rule for the same header */
+};
 
 static const char *const own_fields[] = {"Accept-Ranges", "Content-Range", "ETag", "Last-Modified",
                                          "Location",      "Retry-After",   NULL};
@@ -36,26 +43,46 @@ static void link_rule(struct site *site, struct header_rule *rule)
     list_append(&site->header_rules, &rule->node);
 }
 
-int site_add_header(struct site *site, const char *pattern, const char *line, struct error *error)
+static struct header_rule split_rule(struct span text)
 {
-    struct span value = span_of(line);
-    struct span name = span_trim(span_cut(&value, ':'));
-    if (pattern[0] != '/' && pattern[0] != '*')
-        return error_set(error, -EINVAL, "path pattern \"%s\" must start with / or *", pattern);
-    if (strlen(line) > RULE_LENGTH_MAX)
-        return error_set(error, -EINVAL, "header \"%.40s...\" is longer than %d bytes", line,
+    bool has_pattern = span_starts_with(text, SPAN("/")) || span_starts_with(text, SPAN("*"));
+    struct header_rule rule = {.pattern = has_pattern ? take_word(&text) : SPAN("*")};
+    rule.name = span_trim(span_cut(&text, ':'));
+    rule.value = span_trim(text);
+    return rule;
+}
+
+bool header_rules_overlap(struct span a, struct span b)
+{
+    struct header_rule first = split_rule(a);
+    struct header_rule second = split_rule(b);
+    return span_equals(first.pattern, second.pattern) &&
+           span_equals_nocase(first.name, second.name);
+}
+
+int header_rule_add(struct site *site, struct span text, struct error *error)
+{
+    struct header_rule parts = split_rule(text);
+    struct span name = parts.name;
+    if (!parts.value.data)
+        return error_set(error, -EINVAL, "expected 'Name: value', perhaps after a path pattern");
+    if (name.length + parts.value.length > RULE_LENGTH_MAX)
+        return error_set(error, -EINVAL, "header \"%.40s...\" is longer than %d bytes", name.data,
                          RULE_LENGTH_MAX);
-    if (!value.data || !http_is_token(name) || !http_is_field_value(value))
-        return error_set(error, -EINVAL, "\"%s\" is not a header like \"Name: value\"", line);
+    if (!http_is_token(name) || !http_is_field_value(parts.value))
+        return error_set(error, -EINVAL,
+                         "\"%.*s\" is not a header like \"Name: value\"; a pattern before it must "
+                         "start with / or *",
+                         (int)text.length, text.data);
     if (http_is_reserved_field(name) || is_among(name, own_fields))
         return error_set(error, -EINVAL, "header %.*s is set by the server", (int)name.length,
                          name.data);
     struct header_rule *rule = sites_allocate(site->sites, sizeof *rule);
     if (!rule)
         return sites_no_memory(error);
-    rule->pattern = sites_copy(site->sites, span_of(pattern));
+    rule->pattern = sites_copy(site->sites, parts.pattern);
     rule->name = sites_copy(site->sites, name);
-    rule->value = sites_copy(site->sites, span_trim(value));
+    rule->value = sites_copy(site->sites, parts.value);
     if (!rule->pattern.data || !rule->name.data || !rule->value.data)
         return sites_no_memory(error);
     link_rule(site, rule);

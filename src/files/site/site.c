@@ -1,16 +1,12 @@
-#include "base/table.h"
-#include "files/disk.h"
+/* A set of sites: its memory, and finding a site by host and a media type by extension. */
 #include "files/site/media_types.h"
 #include "files/site/path.h"
-#include "files/site/rules.h"
+#include "files/site/setup.h"
+#include "files/site/store.h"
 #include "http/syntax/syntax.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdatomic.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { NAME_LENGTH_MAX = 255, MEDIA_TYPE_MAX = 255 };
 
@@ -19,15 +15,7 @@ struct allocation {
     max_align_t bytes[];
 };
 
-struct sites {
-    atomic_size_t references;
-    struct list all;
-    size_t count;
-    /* Host names, with no scope, and extensions, within their site. Wildcards start with a dot. */
-    struct table names;
-    struct allocation *allocations;
-};
-
+/* A host name, of which a wildcard starts with its dot; or an extension, within its site. */
 struct name {
     struct table_node node;
     const struct site *site;
@@ -91,6 +79,7 @@ int sites_add(struct sites *sites, struct site **site, struct error *error)
     if (!added)
         return sites_no_memory(error);
     added->sites = sites;
+    added->compress = true;
     list_init(&added->header_rules);
     list_append(&sites->all, &added->node);
     sites->count++;
@@ -178,19 +167,10 @@ const struct site *sites_match(const struct sites *sites, struct span host)
     return first;
 }
 
-int site_set_root(struct site *site, const char *root, struct error *error)
+const struct tree *site_tree(const struct site *site, struct span path)
 {
-    char working[PATH_MAX] = "";
-    if (root[0] == '\0')
-        return error_set(error, -EINVAL, "the root is empty");
-    if (root[0] != '/' && !getcwd(working, sizeof working))
-        return error_set(error, -EINVAL, "root %s: no working directory: %m", root);
-    site->root = sites_allocate(site->sites, strlen(working) + strlen(root) + 2);
-    if (!site->root)
-        return sites_no_memory(error);
-    put_span(put_span(put_span(site->root, span_of(working)), span_of(working[0] ? "/" : "")),
-             span_of(root));
-    return 0;
+    (void)path;
+    return site->tree;
 }
 
 static bool is_media_type(struct span text)
@@ -202,17 +182,22 @@ static bool is_media_type(struct span text)
            http_is_token(subtype);
 }
 
-int site_add_media_type(struct site *site, const char *extension, const char *type,
+int site_add_media_type(struct site *site, struct span extension, struct span type,
                         struct error *error)
 {
-    const char *bare = extension + (extension[0] == '.');
     char room[NAME_LENGTH_MAX];
-    struct span key = lower_case(span_of(bare), room);
-    if (key.length == 0 || strpbrk(bare, "./* \t"))
-        return error_set(error, -EINVAL, "\"%s\" is not a file extension like .html", extension);
-    if (!is_media_type(span_of(type)))
-        return error_set(error, -EINVAL, "\"%s\" is not a media type like text/html", type);
-    struct span copy = sites_copy(site->sites, span_trim(span_of(type)));
+    struct span key =
+        lower_case(span_skip(extension, span_starts_with(extension, SPAN("."))), room);
+    bool plain = key.length > 0;
+    for (size_t i = 0; i < key.length; i++)
+        plain &= !strchr("./*", key.data[i]);
+    if (!plain)
+        return error_set(error, -EINVAL, "\"%.*s\" is not a file extension like .html",
+                         (int)extension.length, extension.data);
+    if (!is_media_type(type))
+        return error_set(error, -EINVAL, "\"%.*s\" is not a media type like text/html",
+                         (int)type.length, type.data);
+    struct span copy = sites_copy(site->sites, type);
     struct name *name = copy.data ? claim_name(site, site, key) : NULL;
     if (!name)
         return sites_no_memory(error);
@@ -228,57 +213,4 @@ struct span site_media_type(const struct site *site, struct span path)
     const struct name *name =
         site->has_media_types ? find_name(site->sites, site, lower_case(extension, room)) : NULL;
     return name ? name->media_type : media_type_of(extension);
-}
-
-static int set_page(struct site *site, struct span *page, const char *path, struct error *error)
-{
-    struct clean_path clean;
-    if (path_clean(span_of(path), &clean) != 0)
-        return error_set(error, -EINVAL, "\"%s\" is not a path in the site like /page.html", path);
-    *page = sites_copy(site->sites, path_span(&clean));
-    return page->data ? 0 : sites_no_memory(error);
-}
-
-int site_set_not_found(struct site *site, const char *path, struct error *error)
-{
-    return set_page(site, &site->not_found, path, error);
-}
-
-int site_set_fallback(struct site *site, const char *path, struct error *error)
-{
-    return set_page(site, &site->fallback, path, error);
-}
-
-void site_set_https_redirect(struct site *site, uint16_t port)
-{
-    site->https_port = port;
-}
-
-static int check_root(const struct site *site, struct error *error)
-{
-    if (!site->root)
-        return error_set(error, -EINVAL, "site %s has no root",
-                         site->name.data ? site->name.data : "without a name");
-    int root = disk_open_root(site->root, false);
-    int err = root < 0 ? root : 0;
-    if (root >= 0) {
-        /* This needs the right to search it. */
-        int inside = (int)TEMP_FAILURE_RETRY(openat(root, ".", O_PATH | O_CLOEXEC));
-        err = inside < 0 ? -errno : 0;
-        disk_close(inside);
-        disk_close(root);
-    }
-    return err ? error_set(error, err, "root %s: %s", site->root, strerror(-err)) : 0;
-}
-
-int sites_check(const struct sites *sites, struct error *error)
-{
-    if (sites->count == 0)
-        return error_set(error, -EINVAL, "there is no site to serve");
-    list_each (node, &sites->all) {
-        int err = check_root(container_of(node, struct site, node), error);
-        if (err)
-            return err;
-    }
-    return 0;
 }
