@@ -31,8 +31,9 @@ PHASED_NEED([URING], [liburing >= 2.3], [liburing-dev])
 PHASED_NEED([JANSSON], [jansson >= 2.14], [libjansson-dev])
 PHASED_NEED([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 PHASED_NEED([SQLITE], [sqlite3 >= 3.37], [libsqlite3-dev])
-PHASED_NEED([COMPRESS], [libbrotlienc libbrotlidec libzstd >= 1.4 libdeflate],
-    [libbrotli-dev libzstd-dev libdeflate-dev])
+PHASED_NEED([COMPRESS], [libbrotlienc libbrotlidec libzstd >= 1.4 libdeflate zlib],
+    [libbrotli-dev libzstd-dev libdeflate-dev zlib1g-dev])
+PHASED_NEED([JEMALLOC], [jemalloc >= 5.2], [libjemalloc-dev])
 PHASED_NEED([UNWIND], [libunwind-generic libdw], [libunwind-dev libdw-dev])
 PHASED_NEED([CRYPT], [libxcrypt], [libcrypt-dev])
 PHASED_NEED([INIH], [inih], [libinih-dev])
@@ -68,11 +69,16 @@ AC_ARG_ENABLE([coverage], [AS_HELP_STRING([--enable-coverage], [count the lines 
 AC_ARG_ENABLE([lto], [AS_HELP_STRING([--disable-lto], [build without link-time optimisation])])
 AS_IF([test "${enable_sanitize:-no}" != no],
     [MODE_CFLAGS="-fsanitize=$enable_sanitize -fno-sanitize-recover=all -fno-omit-frame-pointer"
+     JEMALLOC_LIBS= # sanitizers bring their own allocator
      enable_lto=no],
     [test "$enable_coverage" = yes],
     [MODE_CFLAGS="--coverage -fprofile-update=atomic"
      enable_lto=no],
-    [MODE_CFLAGS="-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])
+    [dnl A level that the compiler or the packager has chosen stays.
+     AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#ifdef _FORTIFY_SOURCE
+#error "already chosen"
+#endif]])], [MODE_CFLAGS=-D_FORTIFY_SOURCE=2])])
+AS_IF([test -n "$JEMALLOC_LIBS"], [AC_DEFINE([HAVE_JEMALLOC], [1], [The daemon links jemalloc.])])
 
 dnl PHASED_TRY_FLAGS(flags, what else to do if the compiler takes them)
 AC_DEFUN([PHASED_TRY_FLAGS], [
@@ -83,8 +89,6 @@ AC_DEFUN([PHASED_TRY_FLAGS], [
         [AC_MSG_RESULT([yes]); MODE_CFLAGS="$MODE_CFLAGS $1"; $2], [AC_MSG_RESULT([no])])
     CFLAGS=$saved_CFLAGS])
 
-dnl On x86, GCC clears and copies structures with `rep` instructions, which are slow to start.
-PHASED_TRY_FLAGS([-mstringop-strategy=libcall], [:])
 dnl Fat objects keep the static library usable by any linker, and let tests link without LTO.
 AS_IF([test "$enable_lto" != no],
     [PHASED_TRY_FLAGS([-flto=auto -ffat-lto-objects], [NO_LTO=-Wc,-fno-lto])])
