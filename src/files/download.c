@@ -1,8 +1,6 @@
 #include "files/download.h"
 
 #include "base/bounds.h"
-#include "files/disk_job.h"
-#include "files/read_buffer.h"
 #include "files/site/path.h"
 
 #include <errno.h>
@@ -39,7 +37,7 @@ struct download {
     /* The pool's while `on_pool`. */
     struct stamp stamp;
     int error;
-    struct read_buffer *buffer; /* read and checked, or being so */
+    struct content *buffer; /* read and checked, or being so */
     size_t buffer_length;
     struct warm_range warm;
     size_t warm_length;
@@ -140,8 +138,10 @@ static void resume(struct disk_job *job)
 static enum source_result fail(struct download *download, int err)
 {
     struct files *files = download->files;
-    counter_add(err == -ECANCELED ? &files->figures->downloads_cut : &files->figures->errors, 1);
-    files_report(files, download->file_name, SPAN(""),
+    counter_add(err == -ECANCELED ? &files->context.figures->downloads_cut
+                                  : &files->context.figures->errors,
+                1);
+    files_report(&files->context, download->file_name, SPAN(""),
                  err == -ECANCELED ? "changed during a download, which was cut short"
                                    : strerror(-err));
     return SOURCE_FAILED;
@@ -149,8 +149,9 @@ static enum source_result fail(struct download *download, int err)
 
 static enum source_result wait_for(struct download *download, const struct disk_job_kind *kind)
 {
-    download->waiting_since = loop_now(download->files->loop);
-    int err = disk_job_submit(download->files, &download->job, kind, download->descriptor->lane);
+    download->waiting_since = loop_now(download->files->context.loop);
+    int err =
+        disk_job_submit(&download->files->queues, &download->job, kind, download->descriptor->lane);
     download->on_pool = err == 0;
     return err ? fail(download, err) : SOURCE_WAIT;
 }
@@ -184,10 +185,10 @@ static enum source_result next_copy(struct download *download, struct piece *pie
     if (!download->buffer) {
         size_t wanted = download->request->piece_wanted;
         uint64_t length = smaller(download->range->length, wanted ? wanted : UINT64_MAX);
-        download->buffer = read_buffer_take(download->files, length);
+        download->buffer = buffers_take_piece(&download->files->buffers, length);
         if (!download->buffer)
             return fail(download, -ENOMEM);
-        download->buffer_length = (size_t)smaller(length, download->buffer->capacity);
+        download->buffer_length = (size_t)smaller(length, download->buffer->size);
         if (!read_at_once(download))
             return wait_for(download, &kind);
     }
@@ -202,8 +203,8 @@ static void share_warmth(struct disk_job *job)
 {
     struct download *download = container_of(job, struct download, job);
     struct warm_range *shared = &download->descriptor->warm;
-    if (loop_now(job->files->loop) >= shared->until || download->warm.start > shared->end ||
-        download->warm.start < shared->start)
+    if (loop_now(download->files->context.loop) >= shared->until ||
+        download->warm.start > shared->end || download->warm.start < shared->start)
         *shared = download->warm;
     else if (!download->copies_only && download->warm.end > shared->end)
         shared->end = download->warm.end;
@@ -214,7 +215,7 @@ static uint64_t warm_bytes_ahead(const struct download *download, const struct w
 {
     uint64_t offset = download->range->offset;
     bool covers = offset >= warm->start && offset < warm->end;
-    return covers && loop_now(download->files->loop) < warm->until ? warm->end - offset : 0;
+    return covers && loop_now(download->files->context.loop) < warm->until ? warm->end - offset : 0;
 }
 
 static enum source_result next_in_file(struct download *download, struct piece *piece)
@@ -225,7 +226,7 @@ static enum source_result next_in_file(struct download *download, struct piece *
     uint64_t warm = warm_bytes_ahead(download, &download->descriptor->warm);
     if (warm == 0 && (warm = warm_bytes_ahead(download, &download->warm)) == 0) {
         /* The window grows for a client that uses it up in time, and shrinks for others. */
-        bool late = loop_now(download->files->loop) >= download->warm.until;
+        bool late = loop_now(download->files->context.loop) >= download->warm.until;
         size_t length = late ? download->warm_length / 2 : download->warm_length * 2;
         download->warm_length = (size_t)smaller(larger(length, WARM_MIN), WARM_MAX);
         download->warm.start = range->offset;
@@ -250,7 +251,7 @@ static char *put_boundary(char *out, uint64_t boundary)
 /* Secret, so that no file can hold it; and different for each, as every client is told one. */
 static uint64_t boundary_of(const struct files *files, const struct variant *variant)
 {
-    return XXH3_64bits_withSeed(&variant->tag, sizeof variant->tag, files->boundary);
+    return XXH3_64bits_withSeed(&variant->tag, sizeof variant->tag, files->boundary_seed);
 }
 
 char *put_multipart_type(char *out, const struct files *files, const struct variant *variant)
@@ -317,10 +318,9 @@ bool download_start(struct files *files, ph_request *request, const struct entry
                     const struct variant *variant, const struct range *ranges, size_t range_count,
                     struct http_response *response)
 {
-    const struct site *site = entry->node.scope;
-    const struct span name[] = {span_of(site->root), path_folder(entry->node.name),
-                                path_name(entry->node.name), coding_names[variant->coding].suffix,
-                                SPAN("\0")};
+    const struct span name[] = {
+        span_of(entry->tree->folder), path_folder(tree_path(entry->tree, entry->node.name)),
+        path_name(entry->node.name), coding_names[variant->coding].suffix, SPAN("\0")};
     size_t size = sizeof(struct download) + range_count * sizeof *ranges + variant->type_end;
     for (size_t i = 0; i < COUNT_OF(name); i++)
         size += name[i].length;

@@ -1,7 +1,7 @@
 /* Content that is streamed from a file in constant memory, or that has several ranges. */
 #pragma once
 
-#include "files/entry.h"
+#include "files/state.h"
 #include "http/syntax/ranges.h"
 
 /* Gives the response a source for these ranges: as multipart/byteranges, if there are several.

@@ -1,24 +1,12 @@
 /* One worker's file server: from a parsed request to its response. For the loop's thread. */
 #pragma once
 
-#include "files/site/sites.h"
-#include "loop/meter/figures.h"
+#include "files/disk/context.h"
+#include "files/site/site.h"
 
 #include <phased/http.h>
 
 struct files;
-
-/* Each is one worker's share. */
-struct files_limits {
-    size_t cache_size;      /* bytes of content and bookkeeping */
-    size_t max_descriptors; /* kept open to check cached files cheaply */
-    /* More may be borrowed from the room for connections, less the number that are open. */
-    size_t connection_room;
-    const counter *connections; /* NULL for none */
-    int first_reserved_fd;      /* a download may not keep one this high; 0 if it may keep any */
-    size_t max_pool_queue;      /* lookups that may wait for a pool thread; 503 past it */
-    unsigned pool_threads;      /* as given to ph_loop_new: one slow mount never gets them all */
-};
 
 extern const struct files_limits files_default_limits;
 
@@ -31,8 +19,11 @@ void files_configure(struct files *files, struct sites *sites, const struct file
  * returning: the stop deadline has to end the process. */
 void files_free(struct files *files);
 
-/* For each new connection: closes borrowed descriptors that are no longer to spare. */
-void files_return_descriptors(struct files *files);
+static inline void files_return_descriptors(struct files *files)
+{
+    (void)files;
+}
+
 /* Closes some descriptors that are only kept for speed. False if there are none. */
 bool files_release_descriptors(struct files *files);
 

@@ -1,18 +1,16 @@
 #include "files/respond.h"
 
 #include "files/download.h"
+#include "files/site/header_rules.h"
 #include "files/site/path.h"
-#include "files/snapshot.h"
 #include "http/syntax/syntax.h"
 
 #include <errno.h>
 
-enum { HTTPS_PORT = 443, LOCATION_MAX = HTTP_RESPONSE_FIELDS_MAX - SITE_FIELDS_MAX - 256 };
-
 void respond_with_error(struct files *files, ph_request *request, const struct site *site,
                         struct span path, int err)
 {
-    struct files_figures *figures = files->figures;
+    struct files_figures *figures = files->context.figures;
     const char *problem = NULL;
     switch (-err) {
     case EBUSY:
@@ -27,7 +25,9 @@ void respond_with_error(struct files *files, ph_request *request, const struct s
         counter_add(&figures->errors, 1);
         problem = err == -E2BIG ? "its configured headers exceed 16 KiB" : strerror(-err);
     }
-    files_report(files, site->root, path, problem);
+    const struct tree *tree = site_tree(site, path);
+    files_report(&files->context, tree ? tree->folder : "", tree ? tree_path(tree, path) : path,
+                 problem);
     bool passing = err == -EBUSY || err == -ETIMEDOUT || err == -ENOMEM || err == -EMFILE ||
                    err == -ENFILE || err == -EAGAIN || err == -EINTR;
     http_respond_status(request, passing ? 503 : 500, span_of(passing ? "Retry-After: 1\r\n" : ""));
@@ -55,7 +55,7 @@ static void send_ranges(struct files *files, ph_request *request, const struct e
     bool streams = !variant->content.data && request->head.method == HTTP_GET;
     http_respond(request, response);
     if (streams)
-        snapshot_note_download(files, entry);
+        sealer_note_download(&files->sealer, entry);
 }
 
 static void send_whole(struct files *files, ph_request *request, const struct entry *entry,
@@ -148,51 +148,4 @@ void respond_with_file(struct files *files, ph_request *request, const struct en
         http_respond(request, &response);
     else
         send_whole(files, request, entry, variant, &response);
-}
-
-/* Ends the Location line with the request's query, and frees it. */
-static void redirect(struct files *files, ph_request *request, const struct site *site,
-                     struct span path, struct buffer *location)
-{
-    if (request->head.query.data) {
-        buffer_append(location, SPAN("?"));
-        url_append_encoded(location, request->head.query);
-    }
-    int status = request->head.method <= HTTP_HEAD ? 301 : 308;
-    if (!buffer_append(location, SPAN("\r\n")))
-        respond_with_error(files, request, site, path, -ENOMEM);
-    else if (location->length > LOCATION_MAX)
-        respond_with_status(files, request, site, path, 414, SPAN(""), NULL);
-    else
-        respond_with_status(files, request, site, path, status, buffer_span(location), NULL);
-    buffer_free(location);
-}
-
-void respond_with_folder_redirect(struct files *files, ph_request *request, const struct site *site,
-                                  struct span path)
-{
-    struct buffer location = {0};
-    buffer_append(&location, SPAN("Location: "));
-    path_append_encoded(&location, path);
-    buffer_append(&location, SPAN("/"));
-    redirect(files, request, site, path, &location);
-}
-
-void respond_with_https_redirect(struct files *files, ph_request *request, const struct site *site,
-                                 struct span path)
-{
-    struct span host = host_without_port(request->head.host);
-    if (host.length == 0)
-        host = site->name;
-    if (host.length == 0) {
-        respond_with_status(files, request, site, path, 400, SPAN(""), NULL);
-        return;
-    }
-    struct buffer location = {0};
-    buffer_append(&location, SPAN("Location: https://"));
-    buffer_append(&location, host);
-    if (site->https_port != HTTPS_PORT)
-        buffer_printf(&location, ":%u", site->https_port);
-    url_append_encoded(&location, request->head.path);
-    redirect(files, request, site, path, &location);
 }

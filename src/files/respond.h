@@ -1,7 +1,7 @@
 /* The responses. Each of these calls answers the request. */
 #pragma once
 
-#include "files/entry.h"
+#include "files/state.h"
 
 /* A file, as the request's conditions, ranges and codings select it. `fields` may be empty. */
 void respond_with_file(struct files *files, ph_request *request, const struct entry *entry,
@@ -11,11 +11,6 @@ void respond_with_file(struct files *files, ph_request *request, const struct en
 void respond_with_status(struct files *files, ph_request *request, const struct site *site,
                          struct span path, int status, struct span fields,
                          const struct entry *page);
-/* To the clean path with a "/" added. */
-void respond_with_folder_redirect(struct files *files, ph_request *request, const struct site *site,
-                                  struct span path);
-void respond_with_https_redirect(struct files *files, ph_request *request, const struct site *site,
-                                 struct span path);
 /* 503 if trying again may help, or else 500. */
 void respond_with_error(struct files *files, ph_request *request, const struct site *site,
                         struct span path, int err);

@@ -1,13 +1,14 @@
 /* Decides what answers a request: its file, a redirect, or the site's page for a missing path. */
-#include "files/cache.h"
-#include "files/load.h"
 #include "files/respond.h"
+#include "files/site/header_rules.h"
 #include "files/site/path.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #define ALLOW SPAN("Allow: GET, HEAD, OPTIONS\r\n")
+
+enum { HTTPS_PORT = 443, LOCATION_MAX = HTTP_RESPONSE_FIELDS_MAX - SITE_FIELDS_MAX - 256 };
 
 /* The paths that are tried, in order, for as long as each is missing. */
 enum stage { STAGE_TARGET, STAGE_FALLBACK, STAGE_NOT_FOUND, STAGE_NONE };
@@ -37,6 +38,53 @@ static void send_status(const struct route *route, int status, struct span field
 static void send_error(const struct route *route, int err)
 {
     respond_with_error(route->files, route->request, route->site, path_span(&route->path), err);
+}
+
+/* Ends the Location line with the request's query, and frees it. */
+static void redirect(struct files *files, ph_request *request, const struct site *site,
+                     struct span path, struct buffer *location)
+{
+    if (request->head.query.data) {
+        buffer_append(location, SPAN("?"));
+        url_append_encoded(location, request->head.query);
+    }
+    int status = request->head.method <= HTTP_HEAD ? 301 : 308;
+    if (!buffer_append(location, SPAN("\r\n")))
+        respond_with_error(files, request, site, path, -ENOMEM);
+    else if (location->length > LOCATION_MAX)
+        respond_with_status(files, request, site, path, 414, SPAN(""), NULL);
+    else
+        respond_with_status(files, request, site, path, status, buffer_span(location), NULL);
+    buffer_free(location);
+}
+
+static void redirect_to_folder(struct files *files, ph_request *request, const struct site *site,
+                               struct span path)
+{
+    struct buffer location = {0};
+    buffer_append(&location, SPAN("Location: "));
+    path_append_encoded(&location, path);
+    buffer_append(&location, SPAN("/"));
+    redirect(files, request, site, path, &location);
+}
+
+static void redirect_to_https(struct files *files, ph_request *request, const struct site *site,
+                              struct span path)
+{
+    struct span host = host_without_port(request->head.host);
+    if (host.length == 0)
+        host = site->name;
+    if (host.length == 0) {
+        respond_with_status(files, request, site, path, 400, SPAN(""), NULL);
+        return;
+    }
+    struct buffer location = {0};
+    buffer_append(&location, SPAN("Location: https://"));
+    buffer_append(&location, host);
+    if (site->https_port != HTTPS_PORT)
+        buffer_printf(&location, ":%u", site->https_port);
+    url_append_encoded(&location, request->head.path);
+    redirect(files, request, site, path, &location);
 }
 
 static bool accepts_html(struct span accept)
@@ -83,12 +131,15 @@ static struct span path_at(const struct route *route, enum stage stage)
 }
 
 /* Returns false if the entry is no answer, so the next stage has to be. */
-static bool answer(const struct route *route, enum stage stage, const struct entry *entry)
+static bool answer(const struct route *route, enum stage stage, struct entry *entry)
 {
     if (entry->status == ENTRY_MISSING || (stage != STAGE_TARGET && entry->status != ENTRY_FILE))
         return false;
+    if (stage == STAGE_TARGET && entry->status == ENTRY_FILE &&
+        span_equals(route->request->head.path, entry->node.name))
+        entry->direct = true;
     if (entry->status == ENTRY_FOLDER)
-        respond_with_folder_redirect(route->files, route->request, route->site, entry->node.name);
+        redirect_to_folder(route->files, route->request, route->site, entry->node.name);
     else if (entry->status == ENTRY_DENIED)
         send_status(route, 403, SPAN(""), NULL);
     else if (stage == STAGE_NOT_FOUND)
@@ -107,8 +158,8 @@ static int wait_for(const struct route *route, enum stage stage, struct load *lo
     struct waiter *waiter = malloc(sizeof *waiter);
     if (!waiter)
         return -ENOMEM;
-    *waiter =
-        (struct waiter){route->files, route->request, load, stage, loop_now(route->files->loop)};
+    *waiter = (struct waiter){route->files, route->request, load, stage,
+                              loop_now(route->files->context.loop)};
     int err = ph_promise_then(load->promise, "file response", on_loaded, on_failed, waiter, NULL);
     if (err) {
         free(waiter);
@@ -123,8 +174,8 @@ static void proceed(const struct route *route, enum stage stage)
     for (; stage < STAGE_NONE; stage++) {
         struct span path = path_at(route, stage);
         struct load_result result = {0};
-        int err = path.data ? load_path(route->files, route->site, path, route->request->started_at,
-                                        &result)
+        int err = path.data ? load_path(&route->files->loads, site_tree(route->site, path), path,
+                                        route->request->started_at, &result)
                             : 0;
         if (result.load && (err = wait_for(route, stage, result.load)) == 0)
             return;
@@ -156,13 +207,12 @@ static int route_init(struct route *route, struct files *files, ph_request *requ
     return status;
 }
 
-static bool needs_https(const struct route *route)
+static bool needs_https(const struct site *site, const ph_request *request)
 {
-    return route->site->https_port && !route->request->secure &&
-           !span_starts_with(path_span(&route->path), SPAN("/.well-known/acme-challenge/"));
+    return site->https_port && !request->secure;
 }
 
-static __attribute__((noinline)) void handle_in_full(struct files *files, ph_request *request)
+static void handle_in_full(struct files *files, ph_request *request)
 {
     struct route route;
     int status = route_init(&route, files, request);
@@ -170,8 +220,9 @@ static __attribute__((noinline)) void handle_in_full(struct files *files, ph_req
     bool for_server = method == HTTP_OPTIONS && span_equals(request->head.path, SPAN("*"));
     if (method == HTTP_UNKNOWN)
         send_status(&route, 501, ALLOW, NULL);
-    else if (status != 400 && needs_https(&route))
-        respond_with_https_redirect(files, request, route.site, path_span(&route.path));
+    else if (status != 400 && needs_https(route.site, request) &&
+             !span_starts_with(path_span(&route.path), SPAN("/.well-known/acme-challenge/")))
+        redirect_to_https(files, request, route.site, path_span(&route.path));
     else if (method > HTTP_OPTIONS)
         send_status(&route, 405, ALLOW, NULL);
     else if (status == 400 && !for_server)
@@ -186,12 +237,9 @@ void files_handle(ph_request *request, void *arg)
 {
     struct files *files = arg;
     const struct site *site = sites_match(files->sites, request->head.host);
-    struct entry *entry = cache_find(files, site, request->head.path);
-    if (entry && entry->status == ENTRY_FILE)
-        entry_prefetch(entry);
-    if (entry && entry->status == ENTRY_FILE && entry->as_sent &&
-        request->head.method <= HTTP_HEAD && (request->secure || !site->https_port) &&
-        load_confirm(files, entry, request->started_at))
+    struct entry *entry = cache_find(&files->cache, site, request->head.path);
+    if (entry && entry->direct && request->head.method <= HTTP_HEAD &&
+        !needs_https(site, request) && load_confirm(&files->loads, entry, request->started_at))
         respond_with_file(files, request, entry, SPAN(""));
     else
         handle_in_full(files, request);
@@ -199,13 +247,13 @@ void files_handle(ph_request *request, void *arg)
 
 static void account_for_wait(const struct waiter *waiter)
 {
-    uint64_t waited = loop_now(waiter->files->loop) - waiter->since;
+    uint64_t waited = loop_now(waiter->files->context.loop) - waiter->since;
     uint64_t on_disk = waiter->load->disk_time < waited ? waiter->load->disk_time : waited;
     waiter->request->disk_time += on_disk;
     waiter->request->pool_wait += waited - on_disk;
 }
 
-static void end_wait(struct waiter *waiter, const struct entry *entry, int err)
+static void end_wait(struct waiter *waiter, struct entry *entry, int err)
 {
     ph_request *request = waiter->request;
     struct route route;

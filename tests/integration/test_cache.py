@@ -119,7 +119,7 @@ def test_memory_and_descriptors_stay_within_their_limits(phased, root):
 
 
 @pytest.mark.parametrize("workers", [1, 3])
-def test_files_borrow_descriptors_until_connections_need_them(phased, root, workers):
+def test_files_keep_to_their_share_of_descriptors(phased, root, workers):
     limit = 600
     for number in range(limit):
         write_file(root / str(number), "text")
@@ -132,7 +132,7 @@ def test_files_borrow_descriptors_until_connections_need_them(phased, root, work
             let_changes_show()
             for client, number in product(clients, range(limit)):
                 assert client.get(f"/{number}").status == 200
-        assert daemon.metrics().sum("phased_cache_descriptors") > limit // 4
+        assert daemon.metrics().sum("phased_cache_descriptors") > limit // 16
         while len(clients) < room - 2 * workers:
             clients.append(stack.enter_context(daemon.connect()))
             assert clients[-1].get("/0").status == 200

@@ -202,7 +202,7 @@ def test_a_busy_medium_file_is_sent_from_a_copy_that_cannot_change(phased, root,
     content = random.Random(3).randbytes(MIB + 5)
     put(root / "file", content)
     daemon = phased("--workers", 1, tls=certificate)
-    wait_until(lambda: daemon.get("/file").body == content and jobs(daemon, "file snapshot"))
+    wait_until(lambda: daemon.get("/file").body == content and jobs(daemon, "file copy"))
     for protocol in PROTOCOLS:
         with fetcher(daemon, protocol) as fetch:
             assert fetch("/file").body == content

@@ -1,8 +1,8 @@
-#include "files/listing.h"
+#include "files/disk/name_set.h"
 
 #include "base/buffer.h"
 #include "base/table.h"
-#include "files/disk.h"
+#include "files/disk/open.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -25,11 +25,11 @@ static uint32_t hash_name(uint64_t seed, struct span name, struct span suffix)
     return (uint32_t)XXH3_64bits_withSeed(lower, length, seed) | 1U << 31;
 }
 
-static size_t slot_of(const struct listing *listing, uint32_t hash)
+static size_t slot_of(const struct name_set *names, uint32_t hash)
 {
-    size_t slot = hash & listing->mask;
-    while (listing->slots[slot] != 0 && listing->slots[slot] != hash)
-        slot = (slot + 1) & listing->mask;
+    size_t slot = hash & names->mask;
+    while (names->slots[slot] != 0 && names->slots[slot] != hash)
+        slot = (slot + 1) & names->mask;
     return slot;
 }
 
@@ -45,7 +45,7 @@ static unsigned codings_of(struct span name)
     return codings;
 }
 
-static bool read_hashes(DIR *folder, struct listing *head, size_t max_bytes, struct buffer *hashes)
+static bool read_hashes(DIR *folder, struct name_set *head, size_t max_bytes, struct buffer *hashes)
 {
     while (hashes->length <= max_bytes) {
         errno = 0;
@@ -61,24 +61,24 @@ static bool read_hashes(DIR *folder, struct listing *head, size_t max_bytes, str
     return false;
 }
 
-static struct listing *build(const struct listing *head, struct span hashes)
+static struct name_set *build(const struct name_set *head, struct span hashes)
 {
     size_t slots = 2;
     while (slots < 2 * hashes.length / sizeof(uint32_t))
         slots *= 2;
-    struct listing *listing = calloc(1, sizeof *listing + slots * sizeof(uint32_t));
-    if (!listing)
+    struct name_set *names = calloc(1, sizeof *names + slots * sizeof(uint32_t));
+    if (!names)
         return NULL;
-    *listing = *head;
-    listing->mask = slots - 1;
+    *names = *head;
+    names->mask = slots - 1;
     for (uint32_t hash = 0; hashes.length > 0; hashes = span_skip(hashes, sizeof hash)) {
         memcpy(&hash, hashes.data, sizeof hash);
-        listing->slots[slot_of(listing, hash)] = hash;
+        names->slots[slot_of(names, hash)] = hash;
     }
-    return listing;
+    return names;
 }
 
-struct listing *listing_read(int folder_fd, size_t max_bytes)
+struct name_set *name_set_read(int folder_fd, size_t max_bytes)
 {
     int fd = disk_open(folder_fd, ".", 0);
     DIR *folder = fd >= 0 ? fdopendir(fd) : NULL;
@@ -86,19 +86,19 @@ struct listing *listing_read(int folder_fd, size_t max_bytes)
         disk_close(fd);
         return NULL;
     }
-    struct listing head = {.seed = random_seed()};
+    struct name_set head = {.seed = random_seed()};
     struct buffer hashes = {0};
     bool complete = read_hashes(folder, &head, max_bytes / 4, &hashes); /* slots: up to 4 a name */
     closedir(folder);
-    struct listing *listing = complete ? build(&head, buffer_span(&hashes)) : NULL;
+    struct name_set *names = complete ? build(&head, buffer_span(&hashes)) : NULL;
     buffer_free(&hashes);
-    return listing;
+    return names;
 }
 
-bool listing_lacks(const struct listing *listing, struct span name, enum coding coding)
+bool name_set_lacks(const struct name_set *names, struct span name, enum coding coding)
 {
-    if (!(listing->codings & 1U << coding))
+    if (!(names->codings & 1U << coding))
         return true;
-    uint32_t hash = hash_name(listing->seed, name, coding_names[coding].suffix);
-    return hash != 0 && listing->slots[slot_of(listing, hash)] == 0;
+    uint32_t hash = hash_name(names->seed, name, coding_names[coding].suffix);
+    return hash != 0 && names->slots[slot_of(names, hash)] == 0;
 }

@@ -1,43 +1,47 @@
-#include "files/disk_job.h"
+#include "files/disk/queues.h"
+
+#include "base/bounds.h"
 
 #include <errno.h>
+
+void disk_queues_init(struct disk_queues *queues, struct files_context *context)
+{
+    *queues = (struct disk_queues){.context = context};
+    list_init(&queues->running);
+    list_init(&queues->waiting);
+}
 
 static struct disk_job *job_at(struct list *node)
 {
     return container_of(node, struct disk_job, node);
 }
 
-static size_t at_least_one(size_t count)
-{
-    return count > 0 ? count : 1;
-}
-
 /* Returns NULL if the lane can start a job, or else the latest job that is in its way. */
-static const struct disk_job *obstacle(const struct files *files, uint64_t lane)
+static const struct disk_job *obstacle(const struct disk_queues *queues, uint64_t lane)
 {
-    size_t threads = files->limits.pool_threads;
+    size_t threads = queues->context->limits.pool_threads;
     size_t in_all = 0;
     size_t in_lane = 0;
     const struct disk_job *latest_in_lane = NULL;
-    list_each (node, &files->running_jobs) {
+    list_each (node, &queues->running) {
         in_all++;
         if (job_at(node)->lane == lane) {
             in_lane++;
             latest_in_lane = job_at(node);
         }
     }
-    if (in_lane >= at_least_one(threads / 2))
+    if (in_lane >= larger(1, threads / 2))
         return latest_in_lane;
-    return in_all >= at_least_one(threads * 3 / 4) ? job_at(files->running_jobs.prev) : NULL;
+    return in_all >= larger(1, threads * 3 / 4) ? job_at(queues->running.prev) : NULL;
 }
 
-int disk_job_admit(const struct files *files, uint64_t lane)
+int disk_job_admit(const struct disk_queues *queues, uint64_t lane)
 {
-    const struct disk_job *ahead = lane == NO_LANE ? NULL : obstacle(files, lane);
-    if (ahead && loop_now(files->loop) > ahead->submitted_at + DISK_TIMEOUT)
+    const struct disk_job *ahead = lane == NO_LANE ? NULL : obstacle(queues, lane);
+    if (ahead && loop_now(queues->context->loop) > ahead->submitted_at + DISK_TIMEOUT)
         return -ETIMEDOUT;
-    size_t queued = ahead ? files->waiting_job_count : pool_backlog(files->loop);
-    return queued >= at_least_one(files->limits.max_pool_queue) ? -EBUSY : 0;
+    size_t queued = ahead ? queues->waiting_count : pool_backlog(queues->context->loop);
+    return queued >= larger(1, queues->context->limits.max_pool_queue) ? -EBUSY : 0;
 }
 
 static void work(struct job *pool_job)
@@ -52,7 +56,7 @@ static int start(struct disk_job *job, ph_loop *loop)
 {
     int err = job_submit(loop, &job->job, job->kind->name, work, finish);
     if (!err && job->lane != NO_LANE)
-        list_append(&job->files->running_jobs, &job->node);
+        list_append(&job->queues->running, &job->node);
     job->submitted_at = job->job.queued_at;
     return err;
 }
@@ -61,7 +65,7 @@ static void stop_waiting(struct disk_job *job)
 {
     list_remove(&job->node);
     job->waits_for_lane = false;
-    job->files->waiting_job_count--;
+    job->queues->waiting_count--;
 }
 
 /* Gives the job's place to the next that can use it. The pool has a thread, so that cannot fail. */
@@ -71,9 +75,9 @@ static void leave_lane(struct disk_job *job)
         return;
     list_remove(&job->node);
     uint64_t full_lane = NO_LANE;
-    list_each (node, &job->files->waiting_jobs) {
+    list_each (node, &job->queues->waiting) {
         struct disk_job *next = job_at(node);
-        if (next->lane != full_lane && !obstacle(job->files, next->lane)) {
+        if (next->lane != full_lane && !obstacle(job->queues, next->lane)) {
             stop_waiting(next);
             start(next, job->job.loop);
             return;
@@ -85,30 +89,30 @@ static void leave_lane(struct disk_job *job)
 static void finish(struct task *task)
 {
     struct disk_job *job = container_of(task, struct disk_job, job.done);
-    struct files *files = job->files;
+    struct disk_queues *queues = job->queues;
     leave_lane(job);
     job->kind->done(job);
-    ref_drop(&files->ref);
+    ref_drop(&queues->context->ref);
 }
 
-int disk_job_submit(struct files *files, struct disk_job *job, const struct disk_job_kind *kind,
-                    uint64_t lane)
+int disk_job_submit(struct disk_queues *queues, struct disk_job *job,
+                    const struct disk_job_kind *kind, uint64_t lane)
 {
-    if (!files->loop)
+    if (!queues->context->loop)
         return -EAGAIN;
     job->kind = kind;
-    job->files = files;
+    job->queues = queues;
     job->lane = lane;
-    job->waits_for_lane = lane != NO_LANE && obstacle(files, lane);
+    job->waits_for_lane = lane != NO_LANE && obstacle(queues, lane);
     int err = 0;
     if (job->waits_for_lane) {
-        list_append(&files->waiting_jobs, &job->node);
-        files->waiting_job_count++;
+        list_append(&queues->waiting, &job->node);
+        queues->waiting_count++;
     } else {
-        err = start(job, files->loop);
+        err = start(job, queues->context->loop);
     }
     if (!err)
-        ref_hold(&files->ref);
+        ref_hold(&queues->context->ref);
     return err;
 }
 
@@ -120,6 +124,6 @@ bool disk_job_cancel(struct disk_job *job)
         leave_lane(job);
     else
         return false;
-    ref_drop(&job->files->ref);
+    ref_drop(&job->queues->context->ref);
     return true;
 }

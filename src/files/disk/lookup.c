@@ -1,8 +1,9 @@
-#include "files/lookup.h"
+#include "files/disk/lookup.h"
 
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/table.h"
+#include "files/disk/open.h"
 #include "files/site/path.h"
 
 #include <errno.h>
@@ -17,19 +18,6 @@ struct search {
     unsigned flags; /* DISK_CACHED and DISK_ONE_MOUNT */
     char path[PATH_MAX];
 };
-
-static void free_content(struct ref *ref)
-{
-    free(container_of(ref, struct content, ref));
-}
-
-struct content *content_new(size_t size)
-{
-    struct content *content = malloc(sizeof *content + size);
-    if (content)
-        content->ref = (struct ref){1, free_content};
-    return content;
-}
 
 static void release_file(struct found_file *file, int error)
 {
@@ -61,7 +49,7 @@ static int open_from_root(const struct search *search, unsigned flags)
         return fd;
     if (search->flags & DISK_ONE_MOUNT)
         return -EXDEV;
-    return disk_open_through_links(search->lookup->root_name, search->path, flags);
+    return disk_open_through_links(search->lookup->tree, search->path, flags);
 }
 
 /* Opens the last name of search->path, which is in the folder. */
@@ -105,6 +93,7 @@ static int read_small(struct found_file *file, bool cached)
     if (count < 0)
         return (int)count;
     file->stamp.size = (uint64_t)count;
+    file->content->size = (size_t)count;
     file->tag = XXH3_64bits(bytes, (size_t)count);
     return 0;
 }
@@ -271,7 +260,7 @@ static bool is_surely_missing(const struct search *search)
 /* Returns false if it found nothing and that is worth a second look. */
 static bool search_from_root(struct lookup *lookup, bool may_cross)
 {
-    int root_fd = disk_open_root(lookup->root_name, false);
+    int root_fd = disk_open_root(lookup->tree->folder, false);
     struct search search = {lookup, root_fd, root_fd, may_cross ? 0 : DISK_ONE_MOUNT, ""};
     begin(lookup);
     lookup->folder.exists = false;

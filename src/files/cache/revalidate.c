@@ -1,9 +1,10 @@
-#include "files/revalidate.h"
+#include "files/cache/revalidate.h"
 
-#include "files/read_buffer.h"
+#include "files/disk/open.h"
 #include "files/site/path.h"
 
 #include <limits.h>
+#include <stdlib.h>
 
 static bool held_unchanged(struct variant *variant)
 {
@@ -14,46 +15,42 @@ static bool held_unchanged(struct variant *variant)
     return true;
 }
 
-static bool has_same_bytes(struct files *files, const struct variant *variant, int fd,
-                           const struct stamp *stamp)
+static bool has_same_bytes(const struct variant *variant, int fd, const struct stamp *stamp)
 {
-    struct span cached = {variant->content.data, variant->content.length};
-    struct read_buffer *buffer = read_buffer_take(files, cached.length);
-    if (!buffer)
-        return false;
-    bool same = buffer->capacity >= cached.length &&
-                disk_read_cached(fd, variant->medium, stamp, buffer->bytes, cached.length, 0) &&
-                span_equals((struct span){buffer->bytes, cached.length}, cached);
-    ref_drop(&buffer->ref);
+    size_t length = variant->content.length;
+    char *bytes = malloc(length + 1);
+    bool same = bytes && disk_read_cached(fd, variant->medium, stamp, bytes, length, 0) &&
+                memcmp(bytes, variant->content.data, length) == 0;
+    free(bytes);
     return same;
 }
 
 /* For a small file. If it holds no descriptor, it keeps this one while there are some to spare. */
-static bool reopen_unchanged(struct files *files, struct entry *entry, struct variant *variant,
+static bool reopen_unchanged(struct folders *folders, struct entry *entry, struct variant *variant,
                              uint64_t now)
 {
     char name[NAME_MAX + sizeof ".zst"];
     struct span suffix = coding_names[variant->coding].suffix;
     *put_span(put_span(name, path_name(entry->node.name)), suffix) = '\0';
-    if (variant_is_large(variant) || !folder_open(files, entry->folder, now))
+    if (variant_is_large(variant) || !folder_open(folders, entry->folder, now))
         return false;
     int fd =
         disk_open(entry->folder->descriptor->fd, name, DISK_CACHED | DISK_ONE_MOUNT | DISK_NO_LINK);
     struct stamp stamp;
-    bool unchanged =
-        fd >= 0 && stamp_take(fd, &stamp) == 0 && stamp_holds(&variant->stamp, &stamp) &&
-        (entry_is_recently_read(entry, now) || has_same_bytes(files, variant, fd, &stamp));
-    if (unchanged && !variant->descriptor && descriptors_to_spare(files) &&
-        (variant->descriptor = descriptor_new(files, fd, NO_LANE)))
+    bool unchanged = fd >= 0 && stamp_take(fd, &stamp) == 0 &&
+                     stamp_holds(&variant->stamp, &stamp) &&
+                     (entry_is_recently_read(entry, now) || has_same_bytes(variant, fd, &stamp));
+    if (unchanged && !variant->descriptor && descriptors_to_spare(folders->descriptors) &&
+        (variant->descriptor = descriptor_new(folders->descriptors, fd, NO_LANE)))
         return true;
     disk_close(fd);
     return unchanged;
 }
 
-bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
+bool entry_revalidate(struct folders *folders, struct entry *entry, uint64_t now)
 {
     struct folder *folder = entry->folder;
-    if (!folder || !folder_check(files, folder, now) ||
+    if (!folder || !folder_check(folders, folder, now) ||
         !stamp_holds(&entry->folder_stamp, &folder->stamp))
         return false;
     uint64_t fresh_until = folder->fresh_until;
@@ -61,7 +58,7 @@ bool entry_revalidate(struct files *files, struct entry *entry, uint64_t now)
     for (unsigned i = 0; i < entry->variant_count; i++) {
         struct variant *variant = &entry->variants[i];
         if (variant->descriptor && recent ? !held_unchanged(variant)
-                                          : !reopen_unchanged(files, entry, variant, now))
+                                          : !reopen_unchanged(folders, entry, variant, now))
             return false;
     }
     entry->fresh_until = fresh_until;

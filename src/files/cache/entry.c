@@ -1,6 +1,6 @@
-#include "files/entry.h"
+#include "files/cache/entry.h"
 
-#include "files/disk_job.h"
+#include "files/site/header_rules.h"
 #include "files/site/path.h"
 #include "http/syntax/syntax.h"
 
@@ -14,10 +14,11 @@ enum {
     ALLOCATOR_OVERHEAD = 48,
 };
 
-void finding_init(struct finding *finding, const struct site *site, struct span path,
+void finding_init(struct finding *finding, const struct tree *tree, struct span path,
                   struct entry *previous, uint64_t now)
 {
-    *finding = (struct finding){.site = site, .lookup = {.root_name = site->root, .path = path}};
+    *finding =
+        (struct finding){.path = path, .lookup = {.tree = tree, .path = tree_path(tree, path)}};
     finding->was_cached = previous && previous->status == ENTRY_FILE;
     if (!previous || !entry_is_recently_read(previous, now))
         return;
@@ -38,15 +39,8 @@ static void free_entry(struct ref *ref)
     free(entry);
 }
 
-static void free_counted_content(struct ref *ref)
-{
-    struct content *content = container_of(ref, struct content, ref);
-    content->files->content_bytes -= content->size;
-    ref_drop(&content->files->ref);
-    free(content);
-}
-
-static bool take_file(struct files *files, struct finding *finding, struct variant *variant)
+static bool take_file(struct descriptors *descriptors, struct buffers *buffers,
+                      struct finding *finding, struct variant *variant)
 {
     struct found_file *file = &finding->lookup.files[variant->coding];
     variant->stamp = file->stamp;
@@ -54,10 +48,7 @@ static bool take_file(struct files *files, struct finding *finding, struct varia
     variant->tag = file->tag;
     variant->content.length = (size_t)file->stamp.size;
     if (file->content) {
-        *file->content =
-            (struct content){{1, free_counted_content}, files, variant->content.length};
-        ref_hold(&files->ref);
-        files->content_bytes += variant->content.length;
+        buffers_count_content(buffers, file->content);
         variant->content.data = file->content->bytes;
         variant->content.owner = &file->content->ref;
         file->content = NULL;
@@ -65,14 +56,14 @@ static bool take_file(struct files *files, struct finding *finding, struct varia
     }
     /* A remote file was looked up without a lane only if its root had just become remote. */
     uint64_t lane = file->medium == MEDIUM_REMOTE ? finding->lane | 1 : NO_LANE;
-    variant->descriptor = descriptor_new(files, file->fd, lane);
+    variant->descriptor = descriptor_new(descriptors, file->fd, lane);
     if (variant->descriptor)
         file->fd = -1;
     return variant->descriptor != NULL;
 }
 
-static bool add_variant(struct files *files, struct finding *finding, struct entry *entry,
-                        enum coding coding)
+static bool add_variant(struct descriptors *descriptors, struct buffers *buffers,
+                        struct finding *finding, struct entry *entry, enum coding coding)
 {
     struct variant *variant = &entry->variants[entry->variant_count++];
     *variant = (struct variant){.coding = coding};
@@ -82,7 +73,7 @@ static bool add_variant(struct files *files, struct finding *finding, struct ent
         descriptor_hold(variant->descriptor);
         entry->read_at = finding->previous->read_at;
         entry->renewals = finding->previous->renewals + 1;
-    } else if (!take_file(files, finding, variant)) {
+    } else if (!take_file(descriptors, buffers, finding, variant)) {
         return false;
     }
     if (variant->content.data && !variant->content.in_file)
@@ -159,7 +150,8 @@ static bool render_variants(struct entry *entry, char *out, const struct site_fi
     return lasting;
 }
 
-static int assemble(struct files *files, struct finding *finding, enum entry_status status,
+static int assemble(struct descriptors *descriptors, struct buffers *buffers,
+                    struct finding *finding, enum entry_status status,
                     const struct site_fields *site_fields, struct entry **made)
 {
     const struct lookup *lookup = &finding->lookup;
@@ -168,27 +160,28 @@ static int assemble(struct files *files, struct finding *finding, enum entry_sta
         count += lookup->files[coding].error == 0;
     size_t fields = OWN_FIELDS_MAX + site_fields->content_type.length + site_fields->lines.length;
     size_t size =
-        sizeof(struct entry) + count * (sizeof(struct variant) + fields) + lookup->path.length;
+        sizeof(struct entry) + count * (sizeof(struct variant) + fields) + finding->path.length;
     struct entry *entry = malloc(size);
     if (!entry)
         return -ENOMEM;
     char *path = (char *)&entry->variants[count];
-    char *path_end = put_span(path, lookup->path);
+    char *path_end = put_span(path, finding->path);
     *entry = (struct entry){
-        .node = {.scope = finding->site, .name = span_between(path, path_end)},
+        .node = {.scope = finding->lookup.tree->site, .name = span_between(path, path_end)},
         .fresh_until = finding->fresh_until,
         .status = status,
-        .as_sent = !memchr(path, '%', lookup->path.length) && !path_is_hidden(lookup->path),
+        .tree = lookup->tree,
         .ref = {1, free_entry},
         .bytes = size + ALLOCATOR_OVERHEAD,
         .folder_stamp = lookup->folder.stamp,
         .lane = finding->crossed ? finding->lane : NO_LANE,
-        .read_at = loop_now(files->loop),
+        .read_at = loop_now(buffers->context->loop),
     };
     list_init(&entry->used);
     list_init(&entry->holding);
     for (enum coding coding = 0; coding < CODING_COUNT; coding++) {
-        if (lookup->files[coding].error == 0 && !add_variant(files, finding, entry, coding)) {
+        if (lookup->files[coding].error == 0 &&
+            !add_variant(descriptors, buffers, finding, entry, coding)) {
             ref_drop(&entry->ref);
             return -ENOMEM;
         }
@@ -219,18 +212,20 @@ static int status_of(const struct lookup *lookup)
     }
 }
 
-int entry_make(struct files *files, struct finding *finding, struct entry **entry)
+int entry_make(struct descriptors *descriptors, struct buffers *buffers, struct finding *finding,
+               struct entry **entry)
 {
-    struct span path = finding->lookup.path;
+    struct span path = finding->path;
     struct site_fields site_fields = {0};
     int status = status_of(&finding->lookup);
     int err = status < 0 ? status : 0;
     if (status == ENTRY_FILE) {
-        site_fields.content_type = site_media_type(finding->site, path);
-        err = site_fields_render(finding->site, path, true, &site_fields);
+        site_fields.content_type = site_media_type(finding->lookup.tree->site, path);
+        err = site_fields_render(finding->lookup.tree->site, path, true, &site_fields);
     }
     if (!err)
-        err = assemble(files, finding, (enum entry_status)status, &site_fields, entry);
+        err =
+            assemble(descriptors, buffers, finding, (enum entry_status)status, &site_fields, entry);
     buffer_free(&site_fields.lines);
     lookup_release(&finding->lookup);
     return err;

@@ -2,9 +2,19 @@
  * one mount and may use half the threads; all lanes together leave a quarter for local disks. */
 #pragma once
 
-#include "files/state.h"
+#include "base/clock.h"
+#include "files/disk/context.h"
+
+/* A disk that takes longer than this is taken to have hung. */
+#define DISK_TIMEOUT (15 * NS_PER_S)
 
 enum { NO_LANE = 0 }; /* for work that is known to stay on a local disk */
+
+struct disk_queues {
+    struct files_context *context;
+    struct list running, waiting; /* the jobs that are in a lane */
+    size_t waiting_count;
+};
 
 struct disk_job;
 
@@ -18,16 +28,17 @@ struct disk_job {
     struct job job;
     struct list node;
     const struct disk_job_kind *kind;
-    struct files *files;
+    struct disk_queues *queues;
     uint64_t lane, submitted_at;
     bool waits_for_lane;
 };
 
+void disk_queues_init(struct disk_queues *queues, struct files_context *context);
 /* Whether new work is welcome: 0, -EBUSY if the queue is full, or -ETIMEDOUT if the lane hangs. */
-int disk_job_admit(const struct files *files, uint64_t lane);
+int disk_job_admit(const struct disk_queues *queues, uint64_t lane);
 /* Returns 0 or -EAGAIN. */
-int disk_job_submit(struct files *files, struct disk_job *job, const struct disk_job_kind *kind,
-                    uint64_t lane);
+int disk_job_submit(struct disk_queues *queues, struct disk_job *job,
+                    const struct disk_job_kind *kind, uint64_t lane);
 /* Returns true if the job had not started: then neither of its callbacks runs. */
 bool disk_job_cancel(struct disk_job *job);
 

@@ -4,7 +4,7 @@
 
 #include "http/syntax/codings.h"
 
-struct listing {
+struct name_set {
     uint64_t seed;
     unsigned codings; /* 1 << coding if some name has its suffix */
     size_t mask;
@@ -12,13 +12,13 @@ struct listing {
 };
 
 /* Reads the disk. Returns NULL if it fails, or would take more than `max_bytes`. Use free(). */
-struct listing *listing_read(int folder_fd, size_t max_bytes);
+struct name_set *name_set_read(int folder_fd, size_t max_bytes);
 /* True only if the folder had no such name with the coding's suffix, even where it ignores letter
  * case. */
-bool listing_lacks(const struct listing *listing, struct span name, enum coding coding);
+bool name_set_lacks(const struct name_set *names, struct span name, enum coding coding);
 
 /* NULL is allowed. */
-static inline size_t listing_bytes(const struct listing *listing)
+static inline size_t name_set_bytes(const struct name_set *names)
 {
-    return listing ? sizeof *listing + (listing->mask + 1) * sizeof listing->slots[0] : 0;
+    return names ? sizeof *names + (names->mask + 1) * sizeof names->slots[0] : 0;
 }

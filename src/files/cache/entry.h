@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/bounds.h"
-#include "base/prefetch.h"
-#include "files/folder.h"
+#include "files/cache/folders.h"
 #include "http/syntax/conditions.h"
 
 /* The file itself, or one of its precompressed siblings. */
@@ -26,10 +25,11 @@ struct entry {
     struct table_node node; /* its site and path */
     uint64_t fresh_until;
     enum entry_status status;
-    bool as_sent;     /* a request may name it by this very text, so needs no cleaning */
+    bool direct;      /* route.c has decided that this file answers requests for this very text */
     unsigned offered; /* 1 << coding for each sibling that is not older than the file */
 
     struct ref ref;
+    const struct tree *tree;
     struct list used, holding; /* in the cache's lists */
     size_t bytes;
     struct folder *folder; /* if the entry follows it, as it was at folder_stamp */
@@ -45,7 +45,7 @@ struct entry {
 
 /* What an entry is made from. */
 struct finding {
-    const struct site *site;
+    struct span path; /* as in the URL */
     struct lookup lookup;
     struct entry *previous; /* whose versions the lookup knows, or NULL */
     struct folder *folder;  /* the lookup's, or NULL */
@@ -55,31 +55,16 @@ struct finding {
 };
 
 /* Prepares the lookup. It takes no reference to `previous`, and does not copy `path`. */
-void finding_init(struct finding *finding, const struct site *site, struct span path,
+void finding_init(struct finding *finding, const struct tree *tree, struct span path,
                   struct entry *previous, uint64_t now);
 /* Takes what the lookup found, and returns 0 and one reference, or -errno. */
-int entry_make(struct files *files, struct finding *finding, struct entry **entry);
+int entry_make(struct descriptors *descriptors, struct buffers *buffers, struct finding *finding,
+               struct entry **entry);
 
 /* Writes through a shared mapping need not change a stamp, so no content is believed for ever. */
 static inline bool entry_is_recently_read(const struct entry *entry, uint64_t now)
 {
     return now < entry->read_at + 30 * NS_PER_S;
-}
-
-/* Most of a large site is not in the CPU's cache. This overlaps the waits for what a check and a
- * response will touch. For an ENTRY_FILE. */
-static inline __attribute__((always_inline)) void entry_prefetch(const struct entry *entry)
-{
-    const struct variant *variant = &entry->variants[0];
-    prefetch_bytes(variant->fields, variant->plain_end, CACHE_LINE);
-    if (variant->content.data)
-        prefetch_bytes(variant->content.data, smaller(variant->content.length, 512), CACHE_LINE);
-    __builtin_prefetch(variant->content.owner, 1);
-    __builtin_prefetch(variant->descriptor);
-    __builtin_prefetch(entry->used.next, 1);
-    __builtin_prefetch(entry->used.prev, 1);
-    __builtin_prefetch(entry->holding.next, 1);
-    __builtin_prefetch(entry->holding.prev, 1);
 }
 
 /* Or treated as such, for want of memory. */

@@ -1,6 +1,7 @@
-#include "files/figures.h"
+#include "files/disk/context.h"
 
-#include "base/list.h"
+#include "base/clock.h"
+#include "base/log.h"
 
 #define AT(member) offsetof(struct files_figures, member)
 
@@ -26,3 +27,20 @@ static const struct figure rows[] = {
 };
 
 const struct figure_table files_figure_table = {rows, COUNT_OF(rows), sizeof(struct files_figures)};
+
+void files_schedule_sweep(struct files_context *context, uint32_t delay_ms)
+{
+    if (context->sweep_due || !context->loop)
+        return;
+    context->sweep_due = true;
+    timer_restart(context->sweep, delay_ms);
+}
+
+void files_report(struct files_context *context, const char *folder, struct span path,
+                  const char *problem)
+{
+    if (loop_now(context->loop) < context->quiet_until)
+        return;
+    context->quiet_until = loop_now(context->loop) + NS_PER_S;
+    log_line(LOG_WARNING, "%s%.*s: %s", folder, (int)path.length, path.data, problem);
+}

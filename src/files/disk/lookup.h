@@ -1,22 +1,13 @@
 /* Finds a clean path on disk, with its siblings, and reads what is small. Any thread. */
 #pragma once
 
-#include "base/ref.h"
-#include "files/disk.h"
+#include "files/disk/buffers.h"
+#include "files/disk/calls.h"
+#include "files/site/site.h"
 #include "http/syntax/codings.h"
 
 /* Files up to this size are read whole, and take their ETag from their content. */
 enum { SMALL_FILE_MAX = 256 * 1024 };
-
-struct content {
-    struct ref ref;
-    struct files *files; /* once an entry has it, which counts its size there */
-    size_t size;
-    char bytes[];
-};
-
-/* With one reference. NULL without memory. */
-struct content *content_new(size_t size);
 
 struct found_file {
     int error; /* -EISDIR for a folder; -ENOENT also for a special file or a link that escapes */
@@ -35,8 +26,8 @@ struct found_folder {
 };
 
 struct lookup {
-    const char *root_name;
-    struct span path;
+    const struct tree *tree;
+    struct span path;                 /* within the tree */
     struct stamp known[CODING_COUNT]; /* of the versions that the caller has; or zeros */
     unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
     int first_reserved_fd;            /* as in files_limits */

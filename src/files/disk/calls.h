@@ -41,20 +41,6 @@ bool stamp_in_current_tick(const struct stamp *stamp);
 
 enum medium disk_medium(int fd);
 
-/* Returns an O_PATH descriptor. */
-int disk_open_root(const char *root, bool cached);
-
-enum disk_flags {
-    DISK_CACHED = 1,
-    DISK_ONE_MOUNT = 2, /* -EXDEV at a mount point */
-    DISK_NO_LINK = 4,   /* -ELOOP if the last name is a link */
-    DISK_FOLDER = 8,    /* an O_PATH descriptor of a folder, where otherwise it is for reading */
-};
-
-/* Opens a relative path. -EXDEV at an absolute link, or one that leaves `folder`. */
-int disk_open(int folder, const char *path, unsigned flags);
-/* Slowly follows any link whose target is inside the root. -ENOENT at one that is not. */
-int disk_open_through_links(const char *root, const char *path, unsigned flags);
 /* Ignores a negative `fd`. */
 void disk_close(int fd);
 

@@ -2,15 +2,27 @@
  * cached, or from the pool. A load on the pool is a promise that all its requests wait on. */
 #pragma once
 
-#include "files/disk_job.h"
-#include "files/entry.h"
+#include "files/cache/sealed.h"
 
 #include <phased/promise.h>
+
+struct loads {
+    struct files_context *context;
+    struct disk_queues *queues;
+    struct buffers *buffers;
+    struct folders *folders;
+    struct cache *cache;
+    struct sealer *sealer;
+    struct table table;
+    struct list by_age;
+    const struct sites *current; /* a load for any others answers its requests, and is not kept */
+};
 
 struct load {
     struct table_node node; /* its site and path */
     struct list by_age;     /* linked while requests can join it */
     struct ref ref;
+    struct loads *loads;
     ph_promise *promise; /* fulfilled with the entry, which lives as long as the load */
     struct entry *entry;
     struct sites *sites;
@@ -29,10 +41,15 @@ struct load_result {
     struct load *load;   /* to wait on; borrowed */
 };
 
+void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buffers);
+/* Forgets all that is cached, which points into the sites before these. */
+void loads_begin_afresh(struct loads *loads, const struct sites *sites);
 /* Whether a cached entry may answer a request made at `asked_at`. It never waits for a disk. */
-bool load_confirm(struct files *files, struct entry *entry, uint64_t asked_at);
+bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at);
 /* For a request made at `asked_at`. Returns 0 or -errno: -EBUSY for a full queue. */
-int load_path(struct files *files, const struct site *site, struct span path, uint64_t asked_at,
+int load_path(struct loads *loads, const struct tree *tree, struct span path, uint64_t asked_at,
               struct load_result *result);
+/* The lane for other pool work on a clean path that has just been loaded. */
+uint64_t load_lane(struct loads *loads, const struct tree *tree, struct span path);
 /* Rejects the loads that began before `cutoff` with -ETIMEDOUT. */
-void loads_give_up(struct files *files, uint64_t cutoff);
+void loads_give_up(struct loads *loads, uint64_t cutoff);

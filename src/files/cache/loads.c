@@ -1,0 +1,317 @@
+#include "files/cache/loads.h"
+
+#include "files/cache/revalidate.h"
+#include "files/site/path.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { EVICTED_BYTES_MAX = 32 * 1024 * 1024 };
+
+void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buffers)
+{
+    struct cache *cache = sealer->cache;
+    *loads = (struct loads){.context = cache->context,
+                            .queues = cache->descriptors->queues,
+                            .buffers = buffers,
+                            .folders = cache->folders,
+                            .cache = cache,
+                            .sealer = sealer};
+    table_init(&loads->table);
+    list_init(&loads->by_age);
+}
+
+void loads_begin_afresh(struct loads *loads, const struct sites *sites)
+{
+    folders_clear(loads->folders);
+    cache_clear(loads->cache);
+    loads->current = sites;
+}
+
+static int keep(struct loads *loads, struct finding *finding, bool admitted, struct entry **entry)
+{
+    int err = entry_make(loads->folders->descriptors, loads->buffers, finding, entry);
+    if (!err && admitted) {
+        cache_insert(loads->cache, *entry);
+        sealer_consider(loads->sealer, *entry);
+    }
+    return err;
+}
+
+static void set_folder(struct finding *finding, struct folder *folder)
+{
+    struct lookup *lookup = &finding->lookup;
+    struct span name = path_name(lookup->path);
+    finding->folder = folder;
+    finding->fresh_until = folder->fresh_until;
+    lookup->folder = (struct found_folder){true, folder->medium, folder->stamp};
+    for (enum coding coding = CODING_IDENTITY + 1; coding < CODING_COUNT; coding++)
+        if (folder_lacks(folder, name, coding))
+            lookup->absent |= 1U << coding;
+}
+
+static void free_load(struct ref *ref)
+{
+    struct load *load = container_of(ref, struct load, ref);
+    if (load->entry)
+        ref_drop(&load->entry->ref);
+    if (load->finding.previous)
+        ref_drop(&load->finding.previous->ref);
+    if (load->finding.folder)
+        ref_drop(&load->finding.folder->ref);
+    descriptor_drop(load->within);
+    ph_promise_release(load->promise);
+    sites_drop(load->sites);
+    free(load);
+}
+
+static void settle(struct loads *loads, struct load *load, int err)
+{
+    if (!list_linked(&load->by_age))
+        return;
+    list_remove(&load->by_age);
+    table_remove(&loads->table, &load->node);
+    if (err)
+        ph_promise_reject(load->promise, err);
+    else
+        ph_promise_resolve(load->promise, load->entry);
+}
+
+static void search(struct disk_job *job)
+{
+    struct load *load = container_of(job, struct load, job);
+    struct finding *finding = &load->finding;
+    if (!load->from_root && lookup_within(&finding->lookup, -1, load->within->fd, false))
+        return;
+    load->from_root = true;
+    finding->fresh_until = clock_now() + FRESH_TIME;
+    lookup_from_root(&finding->lookup, finding->crossed);
+}
+
+static void finish(struct disk_job *job);
+
+static int submit(struct loads *loads, struct load *load)
+{
+    static const struct disk_job_kind kind = {"file load", search, finish};
+    int err = disk_job_admit(loads->queues, load->finding.lane);
+    if (err == -EBUSY && load->finding.was_cached) /* those are bounded by the cache */
+        err = 0;
+    return err ? err : disk_job_submit(loads->queues, &load->job, &kind, load->finding.lane);
+}
+
+static uint64_t lane_of(const struct tree *tree, struct span prefix)
+{
+    uint64_t root = XXH3_64bits(tree->folder, strlen(tree->folder));
+    return XXH3_64bits_withSeed(prefix.data, prefix.length, root) | 1;
+}
+
+/* The name where the lookup stopped. For a file's own name, all those in its folder are one. */
+static uint64_t lane_beyond(const struct finding *finding)
+{
+    struct span folder = path_folder(finding->lookup.path);
+    size_t reached = finding->lookup.folder_length;
+    struct span rest = span_skip(folder, reached);
+    return lane_of(finding->lookup.tree,
+                   (struct span){folder.data, reached + span_cut(&rest, '/').length});
+}
+
+/* Whether the pool should have another go. */
+static bool prepare_retry(struct loads *loads, struct load *load)
+{
+    struct finding *finding = &load->finding;
+    int err = lookup_error(&finding->lookup);
+    if (err == -EXDEV && !finding->crossed) {
+        finding->crossed = true;
+        finding->lane = lane_beyond(finding);
+        return true;
+    }
+    if (load->retried || (err != -EMFILE && err != -ENFILE && err != -ESTALE))
+        return false;
+    load->retried = true;
+    return err == -ESTALE || cache_release_some_descriptors(loads->cache);
+}
+
+static void learn_folder(struct loads *loads, struct finding *finding)
+{
+    struct folder *folder = folder_learn(loads->folders, &finding->lookup);
+    if (folder)
+        ref_hold(&folder->ref);
+    if (finding->folder)
+        ref_drop(&finding->folder->ref);
+    finding->folder = folder;
+}
+
+static void finish(struct disk_job *job)
+{
+    struct load *load = container_of(job, struct load, job);
+    struct loads *loads = load->loads;
+    bool wanted = list_linked(&load->by_age);
+    bool current = wanted && load->sites == loads->current;
+    load->disk_time += disk_job_run_time(job);
+    if (current && load->from_root)
+        learn_folder(loads, &load->finding);
+    int err = 0;
+    if (!wanted || !prepare_retry(loads, load))
+        err = keep(loads, &load->finding, current, &load->entry);
+    else if ((err = submit(loads, load)) == 0)
+        return;
+    settle(loads, load, err);
+    ref_drop(&load->ref);
+}
+
+void loads_give_up(struct loads *loads, uint64_t cutoff)
+{
+    list_each (node, &loads->by_age) {
+        struct load *load = container_of(node, struct load, by_age);
+        if (load->began_at >= cutoff)
+            return;
+        settle(loads, load, -ETIMEDOUT);
+        if (disk_job_cancel(&load->job))
+            ref_drop(&load->ref);
+    }
+}
+
+/* Takes the references that the finding needs to outlive this callback. */
+static int start(struct loads *loads, const struct finding *finding, struct load **started)
+{
+    const struct tree *tree = finding->lookup.tree;
+    struct span path = finding->path;
+    struct load *load = malloc(sizeof *load + path.length);
+    if (!load)
+        return -ENOMEM;
+    *load = (struct load){.node.scope = tree->site,
+                          .loads = loads,
+                          .ref = {1, free_load},
+                          .sites = sites_hold(tree->site->sites),
+                          .began_at = loop_now(loads->context->loop),
+                          .finding = *finding,
+                          .from_root = !finding->folder};
+    load->node.name = span_between(load->path, put_span(load->path, path));
+    load->finding.path = load->node.name;
+    load->finding.lookup.path = tree_path(tree, load->node.name);
+    if (finding->previous)
+        ref_hold(&finding->previous->ref);
+    if (finding->folder) {
+        ref_hold(&finding->folder->ref);
+        load->within = descriptor_hold(finding->folder->descriptor);
+    }
+    int err = ph_promise_new(loads->context->loop, "file load", &load->promise);
+    if (err || (err = submit(loads, load))) {
+        ref_drop(&load->ref);
+        return err;
+    }
+    table_insert(&loads->table, &load->node);
+    list_append(&loads->by_age, &load->by_age);
+    files_schedule_sweep(loads->context, SWEEP_PERIOD_MS);
+    counter_add(&loads->context->figures->pool_loads, 1);
+    *started = load;
+    return 0;
+}
+
+static bool is_listed_as_missing(const struct folder *folder, struct span path)
+{
+    struct span rest = span_skip(path, folder->node.name.length);
+    return folder_lacks(folder, rest.length > 0 ? span_cut(&rest, '/') : path_name(path),
+                        CODING_IDENTITY);
+}
+
+static bool find_cached(struct finding *finding)
+{
+    struct folder *folder = finding->folder;
+    const struct descriptor *root = folder_root(folder)->descriptor;
+    return lookup_within(&finding->lookup, root ? root->fd : -1, folder->descriptor->fd, true);
+}
+
+/* Until the root is known to be local, it is a lane of its own. */
+static uint64_t choose_lane(struct loads *loads, const struct tree *tree, const struct entry *known,
+                            uint64_t now)
+{
+    if (known && known->lane != NO_LANE)
+        return known->lane;
+    struct folder *root = folder_nearest(loads->folders, tree, SPAN("/"));
+    return root && folder_check(loads->folders, root, now) ? NO_LANE : lane_of(tree, SPAN(""));
+}
+
+uint64_t load_lane(struct loads *loads, const struct tree *tree, struct span path)
+{
+    return choose_lane(loads, tree, cache_find(loads->cache, tree->site, path),
+                       loop_now(loads->context->loop));
+}
+
+static int look_up(struct loads *loads, const struct tree *tree, struct span path,
+                   struct entry *expired, uint64_t now, struct load_result *result)
+{
+    struct span within = tree_path(tree, path);
+    struct folder *folder = folder_nearest(loads->folders, tree, within);
+    if (folder && folder_check(loads->folders, folder, now) &&
+        is_listed_as_missing(folder, within)) {
+        if (expired)
+            cache_remove(loads->cache, expired);
+        counter_add(&loads->context->figures->hits, 1);
+        return 0;
+    }
+    struct table_node *pending = table_find(&loads->table, tree->site, path);
+    if (pending) {
+        result->load = container_of(pending, struct load, node);
+        counter_add(&loads->context->figures->shared_loads, 1);
+        return 0;
+    }
+    struct finding finding;
+    finding_init(&finding, tree, path, expired, now);
+    finding.lookup.first_reserved_fd = loads->context->limits.first_reserved_fd;
+    /* Slow readers keep what the cache has evicted. While they keep too much, files are streamed.
+     */
+    finding.lookup.saves_memory =
+        loads->buffers->content_bytes > loads->context->limits.cache_size + EVICTED_BYTES_MAX;
+    if (folder && folder_open(loads->folders, folder, now)) {
+        folder_note_lookup(loads->folders, folder);
+        if (folder->node.name.length == path_folder(within).length)
+            set_folder(&finding, folder);
+    }
+    if (finding.folder && find_cached(&finding)) {
+        counter_add(&loads->context->figures->cached_loads, 1);
+        uint64_t size = finding.lookup.files[CODING_IDENTITY].stamp.size;
+        bool admitted =
+            expired || size > SMALL_FILE_MAX || cache_admits(loads->cache, (size_t)size);
+        return keep(loads, &finding, admitted, &result->entry);
+    }
+    finding.crossed = expired && expired->lane != NO_LANE;
+    finding.lane = choose_lane(loads, tree, expired, now);
+    if (finding.folder && !finding.folder->descriptor)
+        finding.folder = NULL;
+    return start(loads, &finding, &result->load);
+}
+
+static uint64_t not_before(const struct loads *loads, uint64_t asked_at)
+{
+    return asked_at > loop_now(loads->context->loop) ? asked_at : loop_now(loads->context->loop);
+}
+
+bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at)
+{
+    if (asked_at < entry->fresh_until) {
+        counter_add(&loads->context->figures->hits, 1);
+        return true;
+    }
+    uint64_t now = not_before(loads, asked_at);
+    if (entry->doubted_at == now || !entry_revalidate(loads->folders, entry, now)) {
+        entry->doubted_at = now;
+        return false;
+    }
+    counter_add(&loads->context->figures->revalidations, 1);
+    cache_touch(loads->cache, entry);
+    sealer_consider(loads->sealer, entry);
+    return true;
+}
+
+int load_path(struct loads *loads, const struct tree *tree, struct span path, uint64_t asked_at,
+              struct load_result *result)
+{
+    *result = (struct load_result){0};
+    struct entry *entry = cache_find(loads->cache, tree->site, path);
+    if (!entry || !load_confirm(loads, entry, asked_at))
+        return look_up(loads, tree, path, entry, not_before(loads, asked_at), result);
+    ref_hold(&entry->ref);
+    result->entry = entry;
+    return 0;
+}
