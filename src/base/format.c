@@ -73,16 +73,42 @@ char *put_printable(char *out, struct span text)
     return out;
 }
 
+static void append_quoted(struct buffer *out, struct span text, bool keep_controls)
+{
+    format_text(out, "\"");
+    while (text.length) {
+        char character[4];
+        unsigned char lead = (unsigned char)text.data[0];
+        if (lead == '"' || lead == '\\')
+            format_text(out, "\\");
+        if (!keep_controls) {
+            buffer_append(out, span_between(character, put_next_character(character, &text)));
+            continue;
+        }
+        if (lead < ' ')
+            buffer_printf(out, "\\u%04x", lead);
+        else
+            buffer_append(out, (struct span){text.data, 1});
+        text = span_skip(text, 1);
+    }
+    format_text(out, "\"");
+}
+
 void format_string(struct buffer *out, const char *prefix, const char *text)
 {
     format_text(out, prefix);
-    format_text(out, text ? "\"" : "null");
-    for (struct span rest = span_of(text); rest.length;) {
-        char character[4];
-        if (rest.data[0] == '"' || rest.data[0] == '\\')
-            format_text(out, "\\");
-        buffer_append(out, span_between(character, put_next_character(character, &rest)));
-    }
     if (text)
-        format_text(out, "\"");
+        append_quoted(out, span_of(text), false);
+    else
+        format_text(out, "null");
+}
+
+void format_json_text(struct buffer *out, const char *prefix, struct span text)
+{
+    uint32_t code;
+    struct span rest = text;
+    for (size_t length; rest.length && (length = utf8_decode(rest, &code)) > 0;)
+        rest = span_skip(rest, length);
+    format_text(out, prefix);
+    append_quoted(out, text, rest.length == 0);
 }

@@ -28,6 +28,8 @@ void format_flag(struct buffer *out, const char *prefix, bool flag);
 void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch);
 /* In quotes, valid as both a JSON string and a label value; null for NULL. */
 void format_string(struct buffer *out, const char *prefix, const char *text);
+/* A JSON string that keeps control characters. Text that is not UTF-8 gets %XX escapes instead. */
+void format_json_text(struct buffer *out, const char *prefix, struct span text);
 
 /* The lines that begin a family of Prometheus samples. */
 void format_family(struct buffer *out, const char *name, const char *type, const char *help);

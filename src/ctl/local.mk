@@ -11,7 +11,7 @@ libctl_la_SOURCES = \
 
 # Watching a daemon.
 libctl_la_SOURCES += \
-	src/ctl/report.c src/ctl/report.h \
+	src/ctl/display.c src/ctl/display.h \
 	src/ctl/show.c \
 	src/ctl/table.c src/ctl/table.h \
 	src/ctl/terminal.c src/ctl/terminal.h \

@@ -1,5 +1,5 @@
 /* phasectl stats and phasectl stalls: one document, as tables or as JSON. */
-#include "ctl/report.h"
+#include "ctl/display.h"
 #include "ctl/watch.h"
 
 // clang-format off
@@ -26,7 +26,7 @@ static const char stalls_help[] =
 /* Enough for any figure, and too few to show binary rounding. */
 enum { JSON_DIGITS = 15 };
 
-typedef void report_fn(struct report *report, const json_t *document);
+typedef void display_fn(struct display *display, const json_t *document);
 
 static int append_chunk(const char *data, size_t length, void *text)
 {
@@ -34,20 +34,20 @@ static int append_chunk(const char *data, size_t length, void *text)
 }
 
 /* Takes the document. */
-static int show(const struct watch_options *options, json_t *document, report_fn *write_report)
+static int show(const struct watch_options *options, json_t *document, display_fn *write_display)
 {
-    struct report report = {0};
+    struct display display = {0};
     if (options->json) {
         /* Escaping all but ASCII keeps a request's C1 controls from the terminal. */
         size_t flags = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(JSON_DIGITS);
-        if (json_dump_callback(document, append_chunk, &report.text, flags) < 0)
-            report.text.failed = true;
-        buffer_append(&report.text, SPAN("\n"));
+        if (json_dump_callback(document, append_chunk, &display.text, flags) < 0)
+            display.text.failed = true;
+        buffer_append(&display.text, SPAN("\n"));
     } else {
-        write_report(&report, document);
+        write_display(&display, document);
     }
     json_decref(document);
-    return watch_print(&report.text);
+    return watch_print(&display.text);
 }
 
 int stats_command(int argc, char **argv)
@@ -59,7 +59,7 @@ int stats_command(int argc, char **argv)
     json_t *stats;
     struct error error;
     int err = watch_fetch_stats(&options, &stats, &error);
-    return err < 0 ? admin_fail(err, &error) : show(&options, stats, report_stats);
+    return err < 0 ? admin_fail(err, &error) : show(&options, stats, display_stats);
 }
 
 int stalls_command(int argc, char **argv)
@@ -71,5 +71,5 @@ int stalls_command(int argc, char **argv)
     json_t *stalls;
     struct error error;
     int err = watch_fetch_stalls(&options, options.count, &stalls, &error);
-    return err < 0 ? admin_fail(err, &error) : show(&options, stalls, report_stalls);
+    return err < 0 ? admin_fail(err, &error) : show(&options, stalls, display_stalls);
 }

@@ -1,6 +1,6 @@
 /* phasectl top: stats and recent stalls, kept fresh. */
 #include "base/clock.h"
-#include "ctl/report.h"
+#include "ctl/display.h"
 #include "ctl/terminal.h"
 #include "ctl/watch.h"
 
@@ -59,10 +59,10 @@ static int print_updates(struct top *top)
         int err = update(top, STALLS_IN_TEXT);
         if (err < 0)
             return admin_fail(err, &top->error);
-        struct report report = {0};
-        report_stats(&report, top->stats);
-        report_stalls(&report, top->stalls);
-        int status = watch_print(&report.text);
+        struct display display = {0};
+        display_stats(&display, top->stats);
+        display_stalls(&display, top->stalls);
+        int status = watch_print(&display.text);
         if (status != EXIT_SUCCESS || ++done >= top->options.count)
             return status;
         if (putchar('\n') == EOF || fflush(stdout) != 0)
@@ -72,19 +72,19 @@ static int print_updates(struct top *top)
     }
 }
 
-static void write_body(const struct top *top, unsigned rows, struct report *report)
+static void write_body(const struct top *top, unsigned rows, struct display *display)
 {
     if (!top->stats) {
-        buffer_append(&report->text, SPAN(STYLE_ALERT "No answer from phased. Still trying.\n"));
-        append_printable(&report->text, span_of(top->error.text));
-        buffer_append(&report->text, SPAN("\n"));
+        buffer_append(&display->text, SPAN(STYLE_ALERT "No answer from phased. Still trying.\n"));
+        append_printable(&display->text, span_of(top->error.text));
+        buffer_append(&display->text, SPAN("\n"));
         return;
     }
     size_t fitting = rows > FIXED_ROWS ? (rows - FIXED_ROWS) / 2 : 0;
     if (!top->all_workers)
-        report->worker_limit = fitting > WORKERS_SHOWN_LEAST ? fitting : WORKERS_SHOWN_LEAST;
-    report_stats(report, top->stats);
-    report_stalls(report, top->stalls);
+        display->worker_limit = fitting > WORKERS_SHOWN_LEAST ? fitting : WORKERS_SHOWN_LEAST;
+    display_stats(display, top->stats);
+    display_stalls(display, top->stalls);
 }
 
 static size_t count_lines(struct span text)
@@ -98,10 +98,10 @@ static size_t count_lines(struct span text)
 static void draw(struct top *top)
 {
     unsigned rows = terminal_rows();
-    struct report report = {.on_screen = true};
-    write_body(top, rows, &report);
+    struct display display = {.on_screen = true};
+    write_body(top, rows, &display);
 
-    struct span body = buffer_span(&report.text);
+    struct span body = buffer_span(&display.text);
     size_t lines = count_lines(body), room = rows - 1;
     if (top->scroll + room > lines)
         top->scroll = lines > room ? lines - room : 0;
@@ -116,10 +116,10 @@ static void draw(struct top *top)
     buffer_printf(&screen, "%sq quit   w window   a %s workers   space %s%s",
                   top->paused ? STYLE_ALERT "PAUSED   " : "", top->all_workers ? "worst" : "all",
                   top->paused ? "resume" : "pause", lines > room ? "   arrows scroll" : "");
-    bool failed = screen.failed || report.text.failed;
+    bool failed = screen.failed || display.text.failed;
     terminal_draw(failed ? SPAN("out of memory") : buffer_span(&screen));
     buffer_free(&screen);
-    buffer_free(&report.text);
+    buffer_free(&display.text);
 }
 
 static unsigned next_window(unsigned seconds)

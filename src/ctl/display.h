@@ -5,13 +5,13 @@
 
 #include <jansson.h>
 
-struct report {
+struct display {
     struct buffer text;
     bool on_screen;      /* lines carry terminal.h's style marks, and tables are kept narrow */
     size_t worker_limit; /* if not 0, list only this many workers: those with the most lag */
 };
 
 /* The document from /stats. */
-void report_stats(struct report *report, const json_t *stats);
+void display_stats(struct display *display, const json_t *stats);
 /* The document from /stalls: oldest first, but newest first on screen. */
-void report_stalls(struct report *report, const json_t *stalls);
+void display_stalls(struct display *display, const json_t *stalls);

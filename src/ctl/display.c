@@ -1,4 +1,4 @@
-#include "ctl/report.h"
+#include "ctl/display.h"
 
 #include "base/period.h"
 #include "ctl/ctl.h"
@@ -91,23 +91,23 @@ static void add_worker_name(struct table *table, const json_t *worker)
         table_text(table, SPAN("all"));
 }
 
-static void start_line(struct report *report, const char *style)
+static void start_line(struct display *display, const char *style)
 {
-    if (report->on_screen)
-        buffer_append(&report->text, span_of(style));
+    if (display->on_screen)
+        buffer_append(&display->text, span_of(style));
 }
 
-static void finish_table(struct report *report, struct table *table)
+static void finish_table(struct display *display, struct table *table)
 {
-    if (report->text.length)
-        buffer_append(&report->text, SPAN("\n"));
-    start_line(report, STYLE_HEADING);
-    table_finish(table, &report->text);
+    if (display->text.length)
+        buffer_append(&display->text, SPAN("\n"));
+    start_line(display, STYLE_HEADING);
+    table_finish(table, &display->text);
 }
 
-static void write_summary(struct report *report, const json_t *stats)
+static void write_summary(struct display *display, const json_t *stats)
 {
-    struct buffer *out = &report->text;
+    struct buffer *out = &display->text;
     size_t workers = json_array_size(json_object_get(stats, "workers"));
     buffer_append(out, SPAN("phased "));
     append_printable(out, text_at(stats, "version"));
@@ -119,10 +119,11 @@ static void write_summary(struct report *report, const json_t *stats)
                   json_is_false(json_object_get(stats, "healthy")) ? "  UNHEALTHY" : "");
 }
 
-static void write_blocked_worker(struct report *report, const json_t *worker, const json_t *blocked)
+static void write_blocked_worker(struct display *display, const json_t *worker,
+                                 const json_t *blocked)
 {
-    struct buffer *out = &report->text;
-    start_line(report, STYLE_ALERT);
+    struct buffer *out = &display->text;
+    start_line(display, STYLE_ALERT);
     buffer_printf(out, "BLOCKED: worker %.0f for %s in ", number_at(worker, "id"),
                   duration_text(number_at(blocked, "ms")).text);
     append_printable(out, text_at(blocked, "phase"));
@@ -131,18 +132,18 @@ static void write_blocked_worker(struct report *report, const json_t *worker, co
     buffer_append(out, SPAN("\n"));
 }
 
-static void write_blocked(struct report *report, const json_t *workers)
+static void write_blocked(struct display *display, const json_t *workers)
 {
-    size_t limit = report->worker_limit ? BLOCKED_LINES_ON_SCREEN : SIZE_MAX, count = 0;
+    size_t limit = display->worker_limit ? BLOCKED_LINES_ON_SCREEN : SIZE_MAX, count = 0;
     for (size_t i = 0; i < json_array_size(workers); i++) {
         const json_t *worker = json_array_get(workers, i);
         const json_t *blocked = json_object_get(worker, "blocked");
         if (json_is_object(blocked) && count++ < limit)
-            write_blocked_worker(report, worker, blocked);
+            write_blocked_worker(display, worker, blocked);
     }
     if (count > limit) {
-        start_line(report, STYLE_ALERT);
-        buffer_printf(&report->text, "BLOCKED: %zu more\n", count - limit);
+        start_line(display, STYLE_ALERT);
+        buffer_printf(&display->text, "BLOCKED: %zu more\n", count - limit);
     }
 }
 
@@ -151,9 +152,9 @@ static double worst_lag(const json_t *worker)
     return fmax(number_in(worker, "lag_ms", "max"), number_in(worker, "blocked", "ms"));
 }
 
-static bool is_listed(const struct report *report, const json_t *workers, size_t index)
+static bool is_listed(const struct display *display, const json_t *workers, size_t index)
 {
-    if (!report->worker_limit)
+    if (!display->worker_limit)
         return true;
     double own = worst_lag(json_array_get(workers, index));
     size_t ahead = 0;
@@ -161,23 +162,23 @@ static bool is_listed(const struct report *report, const json_t *workers, size_t
         double other = worst_lag(json_array_get(workers, i));
         ahead += other > own || (other == own && i < index);
     }
-    return ahead < report->worker_limit;
+    return ahead < display->worker_limit;
 }
 
 typedef void worker_row_fn(struct table *table, const json_t *worker);
 
-static void write_worker_table(struct report *report, const json_t *stats, const char *headings,
+static void write_worker_table(struct display *display, const json_t *stats, const char *headings,
                                worker_row_fn *add_row)
 {
     const json_t *workers = json_object_get(stats, "workers");
     struct table table;
     table_start(&table, headings);
     for (size_t i = 0; i < json_array_size(workers); i++)
-        if (is_listed(report, workers, i))
+        if (is_listed(display, workers, i))
             add_row(&table, json_array_get(workers, i));
     if (json_array_size(workers) > 1)
         add_row(&table, json_object_get(stats, "total"));
-    finish_table(report, &table);
+    finish_table(display, &table);
 }
 
 static void add_load_row(struct table *table, const json_t *worker)
@@ -209,7 +210,7 @@ static void add_phase_row(struct table *table, const json_t *worker)
     add_share(table, wait_ms * per_ms);
 }
 
-static void write_latency(struct report *report, const json_t *total)
+static void write_latency(struct display *display, const json_t *total)
 {
     static const char *const rows[][2] = {
         {"duration_ms", "whole request"},
@@ -227,22 +228,22 @@ static void write_latency(struct report *report, const json_t *total)
         for (size_t i = 0; i < sizeof quantiles / sizeof *quantiles; i++)
             add_duration(&table, number_in(requests, rows[row][0], quantiles[i]));
     }
-    finish_table(report, &table);
+    finish_table(display, &table);
 }
 
-void report_stats(struct report *report, const json_t *stats)
+void display_stats(struct display *display, const json_t *stats)
 {
     const json_t *workers = json_object_get(stats, "workers");
-    write_summary(report, stats);
-    write_blocked(report, workers);
-    if (report->worker_limit && report->worker_limit < json_array_size(workers))
-        buffer_printf(&report->text, "Showing the %zu workers with the most lag.\n",
-                      report->worker_limit);
-    write_worker_table(report, stats,
+    write_summary(display, stats);
+    write_blocked(display, workers);
+    if (display->worker_limit && display->worker_limit < json_array_size(workers))
+        buffer_printf(&display->text, "Showing the %zu workers with the most lag.\n",
+                      display->worker_limit);
+    write_worker_table(display, stats,
                        "WORKER|BUSY|LAG P99|LAG MAX|REQ/S|REQ P99|CONNS|JOBS|QUEUED|STALLS",
                        add_load_row);
-    write_worker_table(report, stats, "WORKER|" PHASE_HEADINGS "|WAIT", add_phase_row);
-    write_latency(report, json_object_get(stats, "total"));
+    write_worker_table(display, stats, "WORKER|" PHASE_HEADINGS "|WAIT", add_phase_row);
+    write_latency(display, json_object_get(stats, "total"));
 }
 
 static void add_stall_row(struct table *table, const json_t *stall, bool with_date)
@@ -257,18 +258,18 @@ static void add_stall_row(struct table *table, const json_t *stall, bool with_da
     table_text(table, text_at(stall, "request"));
 }
 
-void report_stalls(struct report *report, const json_t *stalls)
+void display_stalls(struct display *display, const json_t *stalls)
 {
     const json_t *list = json_object_get(stalls, "stalls");
     size_t count = json_array_size(list);
     if (count == 0) {
-        buffer_printf(&report->text, "%sNo stalls.\n", report->text.length ? "\n" : "");
+        buffer_printf(&display->text, "%sNo stalls.\n", display->text.length ? "\n" : "");
         return;
     }
     struct table table;
     table_start(&table, "<STALL AT|WORKER|LENGTH|<CAUSE|DELAYED|<PHASE|<CALLBACK|<REQUEST");
     for (size_t i = 0; i < count; i++)
-        add_stall_row(&table, json_array_get(list, report->on_screen ? count - 1 - i : i),
-                      !report->on_screen);
-    finish_table(report, &table);
+        add_stall_row(&table, json_array_get(list, display->on_screen ? count - 1 - i : i),
+                      !display->on_screen);
+    finish_table(display, &table);
 }
