@@ -41,7 +41,7 @@ static int add_flag(int argc, char *const *argv, const struct setting *setting,
         value = optind < argc && argv[optind][0] != '-' ? argv[optind++] : "on";
     else if (value == argv[optind - 1] && span_starts_with(span_of(value), SPAN("--")))
         return error_set(error, -EINVAL, "--%s needs a value", setting->name);
-    return assignment_add(&line->flags, setting, 0, span_of(value), error);
+    return assignment_add(&line->flags, setting, (struct place){0}, span_of(value), error);
 }
 
 static int take_options(int argc, char *const *argv, const struct option *options,
@@ -110,7 +110,7 @@ void command_line_help(FILE *out)
     fputs("Usage: phased [-c FILE] [--check] [--SETTING VALUE]...\n"
           "Serve files over HTTP and HTTPS, and report where the event loop's time goes.\n\n"
           "  -c, --config FILE  read settings from FILE\n"
-          "      --check        check the config, roots and certificates, then exit\n"
+          "      --check        check the config and the files that it names, then exit\n"
           "  -h, --help         show this help\n"
           "  -V, --version      show the version\n\n"
           "Each setting is also a key in the config file. A flag wins.\n\n",

@@ -1,12 +1,10 @@
 #include "daemon/config/config.h"
 
-#include "base/buffer.h"
+#include "base/whole_file.h"
 #include "daemon/config/config_file.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* Inheritance multiplies, so a small file could otherwise ask for any amount of memory. */
 enum { SITE_SETTINGS_MAX = 1000, SITE_BYTES_MAX = 32 << 20, SITE_SETTING_BYTES = 128 };
@@ -18,7 +16,6 @@ struct section {
 
 struct building {
     struct config *config;
-    const char *path;
     struct section top;
     struct error *error;
     size_t site_bytes;
@@ -51,9 +48,10 @@ static int fail_at(const struct building *building, const struct assignment *at,
                    const char *cause)
 {
     const char *name = at->setting ? at->setting->name : "site";
-    if (!at->line)
+    if (!at->place.file)
         return error_set(building->error, code, "--%s: %s", name, cause);
-    return error_set(building->error, code, "%s:%u: %s: %s", building->path, at->line, name, cause);
+    return error_set(building->error, code, "%s:%u: %s: %s", at->place.file, at->place.line, name,
+                     cause);
 }
 
 static int apply(const struct building *building, const struct assignment *assignment)
@@ -88,7 +86,7 @@ static int merge_flags(struct config *config, const struct list *flags, struct e
         bool superseded = !(flag->setting->flags & SETTING_REPEATS) &&
                           find_in((struct section){node->next, flags}, flag->setting);
         if (!superseded)
-            err = assignment_add(end, flag->setting, 0, span_of(flag->value), error);
+            err = assignment_add(end, flag->setting, flag->place, span_of(flag->value), error);
     }
     return err;
 }
@@ -105,7 +103,9 @@ static int check_place(const struct building *building, struct section section,
     if (first == assignment)
         return 0;
     struct error cause;
-    error_set(&cause, 0, "already set on line %u", first->line);
+    bool elsewhere = first->place.file != assignment->place.file;
+    error_set(&cause, 0, "already set on line %u%s%s", first->place.line, elsewhere ? " of " : "",
+              elsewhere ? first->place.file : "");
     return fail_at(building, assignment, -EINVAL, cause.text);
 }
 
@@ -135,8 +135,9 @@ static int apply_defaults(const struct building *building)
     for (const struct setting *each = settings; !err && each < settings + setting_count; each++) {
         bool wanted = each->fallback && !(each->flags & SETTING_PER_SITE) &&
                       !find_in(building->top, each) && !(has_tls && each == named("listen"));
-        if (wanted)
-            err = each->parse(each, each->fallback, config, building->error);
+        struct error cause;
+        if (wanted && (err = each->parse(each, each->fallback, config, &cause)))
+            error_set(building->error, err, "%s, by default: %s", each->name, cause.text);
     }
     for (size_t i = chosen; i < config->endpoint_count; i++)
         config->endpoints[i].implied = true;
@@ -235,10 +236,10 @@ static void choose_https_port(const struct config *config)
     }
 }
 
-static int build(struct config *config, const char *path, struct error *error)
+static int build(struct config *config, struct error *error)
 {
     const struct list *all = &config->assignments;
-    struct building building = {config, path, section_from(config, all->next), error, 0};
+    struct building building = {config, section_from(config, all->next), error, 0};
     int err = apply_server_settings(&building, building.top);
     if (!err)
         err = apply_defaults(&building);
@@ -256,20 +257,19 @@ static int build(struct config *config, const char *path, struct error *error)
     return err ? err : check_endpoints(&building);
 }
 
-int config_parse(struct span text, const char *path, const struct list *flags,
+static int parse(struct span text, const char *path, bool may_include, const struct list *flags,
                  struct config **config, struct error *error)
 {
-    if (text.length > CONFIG_SIZE_MAX)
-        return error_set(error, -EINVAL, "%s is larger than %d MiB", path, CONFIG_SIZE_MAX >> 20);
     struct config *made = calloc(1, sizeof *made);
     if (!made)
         return error_set(error, -ENOMEM, "out of memory");
     list_init(&made->assignments);
-    int err = config_file_parse(text, path, &made->assignments, error);
+    list_init(&made->files);
+    int err = path ? config_file_parse(made, text, path, may_include, error) : 0;
     if (!err)
         err = merge_flags(made, flags, error);
     if (!err)
-        err = build(made, path, error);
+        err = build(made, error);
     if (err)
         config_free(made);
     else
@@ -277,37 +277,34 @@ int config_parse(struct span text, const char *path, const struct list *flags,
     return err;
 }
 
+static int refuse_size(const char *path, struct error *error)
+{
+    return error_set(error, -EINVAL, "%s is larger than %d MiB", path, CONFIG_SIZE_MAX >> 20);
+}
+
+int config_parse(struct span text, const char *path, const struct list *flags,
+                 struct config **config, struct error *error)
+{
+    return text.length > CONFIG_SIZE_MAX ? refuse_size(path, error)
+                                         : parse(text, path, false, flags, config, error);
+}
+
 int config_read_file(const char *path, struct buffer *text)
 {
-    enum { STEP = 4096 };
-    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY));
-    if (fd < 0)
-        return -errno;
-    int err = 0;
-    for (ssize_t count = 1; !err && count != 0 && text->length <= CONFIG_SIZE_MAX;) {
-        char *room = buffer_reserve(text, STEP);
-        if (!room)
-            err = -ENOMEM;
-        else if ((count = read(fd, room, STEP)) >= 0)
-            text->length += (size_t)count;
-        else if (errno != EINTR)
-            err = -errno;
-    }
-    close(fd);
-    return err;
+    return read_whole_file(path, CONFIG_SIZE_MAX, text);
 }
 
 int config_load(const char *path, const struct list *flags, struct config **config,
                 struct error *error)
 {
-    if (!path)
-        return config_parse(SPAN(""), "", flags, config, error);
     struct buffer text = {0};
-    int err = config_read_file(path, &text);
-    if (err)
+    int err = path ? read_whole_file(path, CONFIG_SIZE_MAX, &text) : 0;
+    if (err == -EFBIG)
+        err = refuse_size(path, error);
+    else if (err)
         error_set(error, err, "cannot read the config %s: %s", path, strerror(-err));
     else
-        err = config_parse(buffer_span(&text), path, flags, config, error);
+        err = parse(buffer_span(&text), path, true, flags, config, error);
     buffer_free(&text);
     return err;
 }
@@ -317,6 +314,7 @@ void config_free(struct config *config)
     if (!config)
         return;
     assignments_free(&config->assignments);
+    assignments_free(&config->files);
     sites_drop(config->sites);
     free(config->certificates);
     free(config);

@@ -22,6 +22,7 @@ struct endpoint {
 
 struct config {
     struct list assignments; /* owns the strings below */
+    struct list files;       /* that were read: each is an assignment whose value is the name */
 
     struct endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
@@ -44,10 +45,11 @@ struct config {
 };
 
 /* Reads no file: `path` only labels errors and anchors relative paths. `flags`, a list of
- * assignments, wins over `text`. One thread at a time. Returns 0, -EINVAL or -ENOMEM. */
+ * assignments, wins over `text`. Returns 0, -EINVAL or -ENOMEM. */
 int config_parse(struct span text, const char *path, const struct list *flags,
                  struct config **config, struct error *error);
-/* The same for the file at `path`, or for the flags alone if it is NULL. Returns 0 or -errno. */
+/* The same for the file at `path` and those that it includes, or for the flags alone if it is
+ * NULL. Returns 0 or -errno. */
 int config_load(const char *path, const struct list *flags, struct config **config,
                 struct error *error);
 /* Appends the file to `text`, stopping just past CONFIG_SIZE_MAX. Returns 0 or -errno. */

@@ -1,21 +1,35 @@
+/* Each line is "name = value", a [site] heading or a comment. An included file is read where its
+ * line stands, and goes on with the section that it is included in. Its own headings end with it,
+ * so the lines after an include stay in their section. */
 #include "daemon/config/config_file.h"
 
-#include "base/buffer.h"
 #include "base/encoding.h"
-#include "daemon/config/config.h"
+#include "base/whole_file.h"
+#include "files/site/words.h"
 
 #include <errno.h>
-#include <ini.h>
+#include <glob.h>
 
 #define NO_BREAK_SPACE "\xc2\xa0" /* comes with text pasted from the web */
 
+enum { INCLUDE_DEPTH_MAX = 8, INCLUDED_FILES_MAX = 20000 };
+
+/* What all the files of one config share. */
+struct parser {
+    struct config *config;
+    size_t bytes, files;
+    bool may_include;
+    struct error *error;
+    bool error_has_place;
+};
+
 struct reading {
-    struct span rest;
+    struct parser *parser;
+    struct place place;
     struct span folder; /* of the file, with its last slash */
-    unsigned line;
-    struct list *assignments;
-    struct error cause;
-    int err;
+    unsigned depth;
+    struct list **section_end; /* the last node of the section that lines are added to */
+    struct list *own_section_end;
 };
 
 static bool is_blank(char c)
@@ -29,12 +43,19 @@ static bool is_comment(struct span text)
     return !text.length || text.data[0] == '#' || text.data[0] == ';';
 }
 
-static struct span before_comment(struct span value)
+/* Where a word starts with one of `marks`, outside quotes; or the length if none does. */
+static size_t find_mark(struct span value, const char *marks, bool alone)
 {
-    for (size_t i = 0; i < value.length; i++)
-        if ((i == 0 || is_blank(value.data[i - 1])) && strchr("#;", value.data[i]))
-            return span_trim((struct span){value.data, i});
-    return value;
+    for (size_t i = 0; i < value.length; i++) {
+        if (i > 0 && !is_blank(value.data[i - 1]))
+            continue;
+        bool stands_alone = i > 0 && i + 1 < value.length && value.data[i + 1] == ' ';
+        if (strchr(marks, value.data[i]) && (stands_alone || !alone))
+            return i;
+        size_t quoted = quoted_length(span_skip(value, i));
+        i += quoted ? quoted - 1 : 0;
+    }
+    return value.length;
 }
 
 /* Takes off the quotes around a value, or the comment after it. */
@@ -53,69 +74,151 @@ static int bare_value(const struct setting *setting, struct span *value, struct 
                          setting->name);
     }
     if (!(setting->flags & SETTING_VERBATIM))
-        *value = before_comment(*value);
-    else if (memmem(value->data, value->length, " # ", 3))
+        *value = span_trim((struct span){value->data, find_mark(*value, "#;", false)});
+    else if (find_mark(*value, "#", true) < value->length)
         return error_set(error, -EINVAL,
                          "%s: put the comment on a line of its own, or the value in quotes",
                          setting->name);
     return 0;
 }
 
-/* Where the config's folder goes in the value, or SIZE_MAX if it holds no relative path. */
-static size_t relative_path_at(const struct setting *setting, struct span value)
+static int no_memory(const struct reading *reading)
 {
-    size_t at = SIZE_MAX;
-    if (setting->flags & SETTING_ADDRESS && span_starts_with(value, SPAN("unix:")))
-        at = strlen("unix:");
-    else if (setting->flags & SETTING_PATH && !span_equals(value, SPAN("-")) &&
-             !span_equals_nocase(value, SPAN("off")))
-        at = 0;
-    return at < value.length && value.data[at] != '/' ? at : SIZE_MAX;
+    return error_set(reading->parser->error, -ENOMEM, "out of memory");
 }
 
-static int add_value(struct reading *reading, const char *name, struct span value)
+/* Appends the value, with the file's folder in front of a relative path in it. */
+static void append_anchored(struct buffer *out, const struct setting *setting, struct span value,
+                            struct span folder)
 {
-    if (strstr(name, NO_BREAK_SPACE) || span_starts_with(value, SPAN(NO_BREAK_SPACE)))
-        return error_set(&reading->cause, -EINVAL, "replace the no-break space with a plain one");
-    const struct setting *setting = setting_find(span_of(name), "", &reading->cause);
-    int err = setting ? bare_value(setting, &value, &reading->cause) : -EINVAL;
-    if (err)
-        return err;
-    size_t at = relative_path_at(setting, value);
-    if (at == SIZE_MAX)
-        return assignment_add(reading->assignments, setting, reading->line, value, &reading->cause);
-    struct buffer joined = {0};
-    buffer_append(&joined, (struct span){value.data, at});
-    buffer_append(&joined, reading->folder);
-    err = buffer_append(&joined, span_skip(value, at))
-              ? assignment_add(reading->assignments, setting, reading->line, buffer_span(&joined),
-                               &reading->cause)
-              : error_set(&reading->cause, -ENOMEM, "out of memory");
-    buffer_free(&joined);
+    struct span path = {0};
+    if (setting->flags & SETTING_ADDRESS && span_starts_with(value, SPAN("unix:"))) {
+        path = span_skip(value, strlen("unix:"));
+    } else if (setting->flags & SETTING_PATH && !span_equals(value, SPAN("-")) && !is_off(value)) {
+        path = value;
+    } else if (setting->flags & SETTING_WORD_AND_PATH) {
+        path = value;
+        take_word(&path);
+    }
+    buffer_append(out, path.data ? span_between(value.data, path.data) : value);
+    if (setting->flags & SETTING_WORD_AND_PATH)
+        path = without_quotes(path);
+    if (path.length > 0 && path.data[0] != '/')
+        buffer_append(out, folder);
+    buffer_append(out, path);
+}
+
+static int add_value(struct reading *reading, const struct setting *setting, struct span value)
+{
+    struct buffer anchored = {0};
+    append_anchored(&anchored, setting, value, reading->folder);
+    struct list *next = (*reading->section_end)->next;
+    int err = anchored.failed ? no_memory(reading)
+                              : assignment_add(next, setting, reading->place,
+                                               buffer_span(&anchored), reading->parser->error);
+    *reading->section_end = next->prev;
+    buffer_free(&anchored);
     return err;
-}
-
-static int on_value(void *arg, const char *section, const char *name, const char *value)
-{
-    (void)section;
-    struct reading *reading = arg;
-    reading->err = add_value(reading, name, span_of(value));
-    return !reading->err;
 }
 
 static int add_heading(struct reading *reading, struct span line)
 {
+    struct parser *parser = reading->parser;
     struct span after = span_skip(line, 1);
-    struct span inside = span_trim(span_cut(&after, ']'));
-    struct span word = SPAN("site");
-    if (!after.data || !is_comment(after) || inside.length <= word.length ||
-        !span_equals_nocase((struct span){inside.data, word.length}, word) ||
-        !is_blank(inside.data[word.length]))
-        return error_set(&reading->cause, -EINVAL,
+    struct span hosts = span_trim(span_cut(&after, ']'));
+    if (!after.data || !is_comment(after) || !span_equals_nocase(take_word(&hosts), SPAN("site")) ||
+        hosts.length == 0)
+        return error_set(parser->error, -EINVAL,
                          "the only heading is [site HOST...], as in [site example.com]; other "
                          "settings go above the first one");
-    return assignment_add(reading->assignments, NULL, reading->line, span_skip(inside, word.length),
-                          &reading->cause);
+    struct list *all = &parser->config->assignments;
+    int err = assignment_add(all, NULL, reading->place, hosts, parser->error);
+    reading->own_section_end = all->prev;
+    reading->section_end = &reading->own_section_end;
+    return err;
+}
+
+static int read_text(struct parser *parser, struct span text, const char *path, unsigned depth,
+                     struct list **section_end);
+
+// NOLINTBEGIN(misc-no-recursion): includes nest, up to INCLUDE_DEPTH_MAX
+static int include_file(struct reading *reading, const char *path)
+{
+    struct parser *parser = reading->parser;
+    if (reading->depth == INCLUDE_DEPTH_MAX)
+        return error_set(parser->error, -EINVAL,
+                         "include: nested more than %d deep; does %s include itself?",
+                         INCLUDE_DEPTH_MAX, path);
+    if (++parser->files > INCLUDED_FILES_MAX)
+        return error_set(parser->error, -EINVAL, "include: more than %d files", INCLUDED_FILES_MAX);
+    struct buffer text = {0};
+    int err = read_whole_file(path, CONFIG_SIZE_MAX - parser->bytes, &text);
+    if (err == -EFBIG)
+        error_set(parser->error, err, "include: with %s, the config is larger than %d MiB", path,
+                  CONFIG_SIZE_MAX >> 20);
+    else if (err)
+        error_set(parser->error, err, "include: cannot read %s: %s", path, strerror(-err));
+    else
+        err = read_text(parser, buffer_span(&text), path, reading->depth + 1, reading->section_end);
+    buffer_free(&text);
+    return err;
+}
+
+/* A pattern may match nothing, but a plain name must exist, and so must a pattern's folder. */
+static int include(struct reading *reading, struct span value)
+{
+    struct error *error = reading->parser->error;
+    if (value.length == 0)
+        return error_set(error, -EINVAL, "include: the value is missing");
+    if (!reading->parser->may_include)
+        return error_set(error, -EINVAL, "include: this config does not come from a file");
+    struct buffer pattern = {0};
+    for (size_t i = 0; value.data[0] != '/' && i < reading->folder.length; i++)
+        buffer_printf(&pattern, strchr("*?[\\", reading->folder.data[i]) ? "\\%c" : "%c",
+                      reading->folder.data[i]);
+    size_t folder_length = pattern.length;
+    glob_t found = {0};
+    int result = buffer_append(&pattern, value)
+                     ? glob(pattern.data, GLOB_ERR | GLOB_MARK, NULL, &found)
+                     : GLOB_NOSPACE;
+    int err = result == GLOB_NOSPACE ? no_memory(reading) : 0;
+    bool plain = !err && !strpbrk(pattern.data + folder_length, "*?[");
+    if (result == GLOB_ABORTED || (result == GLOB_NOMATCH && plain))
+        err = error_set(error, -EINVAL, "include: cannot read %s: %m", pattern.data);
+    for (size_t i = 0; !err && i < found.gl_pathc; i++)
+        if (plain || strrchr(found.gl_pathv[i], '\0')[-1] != '/')
+            err = include_file(reading, found.gl_pathv[i]);
+    globfree(&found);
+    buffer_free(&pattern);
+    return err;
+}
+
+static int read_line(struct reading *reading, struct span line)
+{
+    struct error *error = reading->parser->error;
+    if (memchr(line.data, '\0', line.length))
+        return error_set(error, -EINVAL, "a NUL byte: save the file as UTF-8");
+    if (line.length > CONFIG_LINE_MAX)
+        return error_set(error, -EINVAL, "the line is longer than %d bytes", CONFIG_LINE_MAX);
+    if (is_comment(line))
+        return 0;
+    if (line.data[0] == '[')
+        return add_heading(reading, line);
+    struct span name = {line.data, 0};
+    while (name.length < line.length && !strchr("=:", line.data[name.length]))
+        name.length++;
+    if (name.length == line.length)
+        return error_set(error, -EINVAL, "expected 'name = value'");
+    struct span value = span_trim(span_skip(line, name.length + 1));
+    if (memmem(name.data, name.length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) ||
+        span_starts_with(value, SPAN(NO_BREAK_SPACE)))
+        return error_set(error, -EINVAL, "replace the no-break space with a plain one");
+    const struct setting *setting = setting_find(span_trim(name), "", error);
+    int err = setting ? bare_value(setting, &value, error) : -EINVAL;
+    if (err)
+        return err;
+    return setting->flags & SETTING_INCLUDES ? include(reading, value)
+                                             : add_value(reading, setting, value);
 }
 
 static struct span next_line(struct span *rest)
@@ -134,42 +237,37 @@ static struct span next_line(struct span *rest)
     return span_trim(line);
 }
 
-/* inih has no line numbers, splits long lines, shortens headings and hides empty sections, so
- * those are dealt with here. Trimming keeps it from taking indented lines as continuations. */
-static char *read_line(char *out, int size, void *arg)
+static int read_text(struct parser *parser, struct span text, const char *path, unsigned depth,
+                     struct list **section_end)
 {
-    struct reading *reading = arg;
-    if (!reading->rest.length)
-        return NULL;
-    struct span line = next_line(&reading->rest);
-    reading->line++;
-    if (memchr(line.data, '\0', line.length))
-        reading->err = error_set(&reading->cause, -EINVAL, "a NUL byte: save the file as UTF-8");
-    else if (line.length >= (size_t)size)
-        reading->err =
-            error_set(&reading->cause, -EINVAL, "the line is longer than %d bytes", size - 1);
-    else if (span_starts_with(line, SPAN("[")))
-        reading->err = add_heading(reading, line);
-    if (reading->err)
-        return NULL;
-    *put_span(out, span_starts_with(line, SPAN("[")) ? SPAN("") : line) = '\0';
-    return out;
+    struct list *files = &parser->config->files;
+    int err = assignment_add(files, NULL, (struct place){0}, span_of(path), parser->error);
+    if (err)
+        return err;
+    const char *slash = strrchr(path, '/');
+    struct reading reading = {.parser = parser,
+                              .place.file = assignment_of(files->prev)->value,
+                              .folder = span_between(path, slash ? slash + 1 : path),
+                              .depth = depth,
+                              .section_end = section_end};
+    parser->bytes += text.length;
+    for (text = utf8_skip_bom(text); !err && text.length > 0;) {
+        reading.place.line++;
+        err = read_line(&reading, next_line(&text));
+    }
+    if (err && !parser->error_has_place) {
+        struct error cause = *parser->error;
+        error_set(parser->error, err, "%s:%u: %s", path, reading.place.line, cause.text);
+        parser->error_has_place = true;
+    }
+    return err;
 }
+// NOLINTEND(misc-no-recursion)
 
-int config_file_parse(struct span text, const char *path, struct list *assignments,
+int config_file_parse(struct config *config, struct span text, const char *path, bool may_include,
                       struct error *error)
 {
-    text = utf8_skip_bom(text);
-    const char *slash = strrchr(path, '/');
-    struct reading reading = {.rest = text,
-                              .folder = span_between(path, slash ? slash + 1 : path),
-                              .assignments = assignments};
-    ini_allow_inline_comments = false;
-    ini_stop_on_first_error = true;
-    ini_max_line = CONFIG_LINE_MAX + 1;
-    if (ini_parse_stream(read_line, &reading, on_value, &reading) != 0 && !reading.err)
-        reading.err = error_set(&reading.cause, -EINVAL, "expected 'name = value'");
-    if (reading.err)
-        return error_set(error, reading.err, "%s:%u: %s", path, reading.line, reading.cause.text);
-    return 0;
+    struct parser parser = {.config = config, .may_include = may_include, .error = error};
+    struct list *top_end = &config->assignments;
+    return read_text(&parser, text, path, 0, &top_end);
 }

@@ -94,6 +94,38 @@ static int parse_format(const struct setting *setting, const char *value, struct
     return 0;
 }
 
+static bool is_wildcard(const struct address *address)
+{
+    return address->any.sa_family == AF_INET ? address->v4.sin_addr.s_addr == htonl(INADDR_ANY)
+                                             : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
+}
+
+/* Whether the kernel would refuse to listen on both. */
+static bool addresses_clash(const struct address *a, const struct address *b)
+{
+    bool same = a->length == b->length && memcmp(&a->any, &b->any, a->length) == 0;
+    if (a->any.sa_family == AF_UNIX || a->any.sa_family != b->any.sa_family)
+        return same;
+    return address_port(a) != 0 && address_port(a) == address_port(b) &&
+           (same || is_wildcard(a) || is_wildcard(b));
+}
+
+static int check_last_endpoint(const struct config *config, struct error *error)
+{
+    static const char *const names[] = {"listen", "listen-tls", "admin"};
+    const struct endpoint *last = &config->endpoints[config->endpoint_count - 1];
+    for (const struct endpoint *other = config->endpoints; other < last; other++) {
+        if (!addresses_clash(&other->address, &last->address))
+            continue;
+        char texts[2][ADDRESS_TEXT_MAX];
+        address_format(&last->address, texts[0]);
+        address_format(&other->address, texts[1]);
+        return error_set(error, -EINVAL, "%s is already in use by %s = %s", texts[0],
+                         names[other->kind], texts[1]);
+    }
+    return 0;
+}
+
 static int add_endpoint(enum endpoint_kind kind, const char *value, struct config *config,
                         struct error *error)
 {
@@ -116,7 +148,8 @@ static int add_endpoint(enum endpoint_kind kind, const char *value, struct confi
     }
     char text[ADDRESS_TEXT_MAX];
     snprintf(text, sizeof text, "%.*s", (int)address.length, address.data);
-    return address_parse(text, &endpoint->address, error);
+    int err = address_parse(text, &endpoint->address, error);
+    return err ? err : check_last_endpoint(config, error);
 }
 
 static int parse_endpoint(const struct setting *setting, const char *value, struct config *config,
@@ -143,6 +176,13 @@ static int parse_site(const struct setting *setting, const char *value, struct c
                       struct error *error)
 {
     return site_set(config->site, setting->name, value, error);
+}
+
+static int refuse_include(const struct setting *setting, const char *value, struct config *config,
+                          struct error *error)
+{
+    (void)setting, (void)value, (void)config;
+    return error_set(error, -EINVAL, "it belongs in a config file; name that with -c");
 }
 
 static int parse_root(const struct setting *setting, const char *value, struct config *config,
@@ -227,6 +267,8 @@ const struct setting settings[] = {
      "after SIGTERM, keep serving this long while /readyz fails"},
     {"stop-timeout", "TIME", "15s", 0, parse_duration, AT(stop_timeout_ms), 0, DAY_MS,
      "then let downloads run for this long"},
+    {"include", "GLOB", NULL, SETTING_REPEATS | SETTING_INCLUDES, refuse_include, 0, 0, 0,
+     "in a config file: read the files that match, in order of name"},
 };
 const size_t setting_count = COUNT_OF(settings);
 
@@ -280,14 +322,14 @@ const struct setting *setting_find(struct span name, const char *prefix, struct 
     return NULL;
 }
 
-int assignment_add(struct list *list, const struct setting *setting, unsigned line,
+int assignment_add(struct list *list, const struct setting *setting, struct place place,
                    struct span value, struct error *error)
 {
     struct assignment *made = malloc(sizeof *made + value.length + 1);
     if (!made)
         return error_set(error, -ENOMEM, "out of memory");
     made->setting = setting;
-    made->line = line;
+    made->place = place;
     *put_span(made->value, value) = '\0';
     list_append(list, &made->node);
     return 0;

@@ -2,6 +2,7 @@
 
 #include "files/site/path.h"
 #include "files/site/store.h"
+#include "files/site/words.h"
 #include "http/syntax/syntax.h"
 
 #include <errno.h>

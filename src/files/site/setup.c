@@ -6,6 +6,7 @@
 #include "files/site/header_rules.h"
 #include "files/site/path.h"
 #include "files/site/store.h"
+#include "files/site/words.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -15,11 +16,6 @@ enum { HTTPS_PORT = 443 };
 
 /* The spans that these get end with a NUL. */
 typedef int setter_fn(struct site *site, struct span value, struct error *error);
-
-static bool is_off(struct span value)
-{
-    return span_equals_nocase(value, SPAN("off"));
-}
 
 static int set_switch(bool *on, struct span value, struct error *error)
 {

@@ -23,13 +23,3 @@ int sites_no_memory(struct error *error);
 /* Serves the extension, with or without its dot and in any letter case, as `type`. */
 int site_add_media_type(struct site *site, struct span extension, struct span type,
                         struct error *error);
-
-/* Takes what precedes the first space or tab from `rest`, and the blanks after it. */
-static inline struct span take_word(struct span *rest)
-{
-    struct span word = {rest->data, 0};
-    while (word.length < rest->length && !strchr(" \t", word.data[word.length]))
-        word.length++;
-    *rest = span_trim(span_skip(*rest, word.length));
-    return word;
-}
