@@ -212,6 +212,7 @@ int ph_loop_new(unsigned pool_threads, ph_loop **loop)
     list_init(&made->spent_immediates);
     list_init(&made->idle_hooks);
     list_init(&made->prepare_hooks);
+    list_init(&made->watches);
     list_init(&made->timers.disarmed);
     pool_init(&made->pool, pool_threads ? pool_threads : NODE_POOL_THREADS);
     int err = poller_init(made);
@@ -230,7 +231,7 @@ static void discard_all(struct list *queue)
     for (struct list *node; (node = list_shift(queue));) {
         struct task *task = task_of(node);
         (void)(call_discard(task) || hook_discard(task) || immediate_discard(task) ||
-               job_discard(task));
+               job_discard(task) || work_discard(task));
     }
 }
 
@@ -239,6 +240,7 @@ void ph_loop_free(ph_loop *loop)
     if (!loop)
         return;
     pool_destroy(&loop->pool);
+    watches_destroy(loop);
     discard_all(&loop->pool.queue);
     discard_all(&loop->poller.posted);
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
@@ -266,6 +268,18 @@ void task_queue(ph_loop *loop, enum task_queue queue, struct task *task)
         list_prepend(&loop->queues[queue], &task->node);
     else
         list_append(&loop->queues[queue], &task->node);
+}
+
+void task_run_last(ph_loop *loop, struct task *task)
+{
+    if (!list_linked(&task->node))
+        list_append(&loop->batch, &task->node);
+}
+
+void task_run_next(ph_loop *loop, struct task *task)
+{
+    if (!list_linked(&task->node))
+        list_prepend(&loop->batch, &task->node);
 }
 
 struct list *poll_remaining(ph_loop *loop)
@@ -296,6 +310,11 @@ ph_phase ph_loop_phase(const ph_loop *loop)
 uint64_t loop_now(const ph_loop *loop)
 {
     return loop->meter->now;
+}
+
+uint64_t ph_loop_now(const ph_loop *loop)
+{
+    return (loop->running ? loop_now(loop) : clock_now()) / NS_PER_MS;
 }
 
 uint64_t ph_loop_iteration(const ph_loop *loop)

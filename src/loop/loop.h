@@ -15,6 +15,9 @@ struct poller {
     struct event wake, alarm;
     int wake_fd, alarm_fd;
     uint64_t alarm_at;
+    uint64_t looked_at, looked_before; /* when the last two waits ended */
+    uint64_t arrival_estimate;
+    unsigned late_passes; /* how many more may still report events from a long gap */
     pthread_mutex_t lock; /* guards `posted` */
     struct list posted;
 };
@@ -46,7 +49,7 @@ struct ph_loop {
     struct meter *meter;
     struct list queues[QUEUE_COUNT];
     struct list batch; /* detached from a queue, and being run */
-    struct list immediates, spent_immediates, idle_hooks, prepare_hooks;
+    struct list immediates, spent_immediates, idle_hooks, prepare_hooks, watches;
     size_t refs;           /* what keeps the loop alive, besides queued tasks */
     size_t immediate_refs; /* what keeps it awake, besides those and idle hooks */
     ph_phase phase;
@@ -83,6 +86,8 @@ uint64_t timers_deadline(const struct timers *timers);
 void timers_run(ph_loop *loop, uint64_t now);
 void timers_destroy(struct timers *timers);
 
+void watches_destroy(ph_loop *loop);
+
 void pool_init(struct pool *pool, unsigned thread_limit);
 void pool_destroy(struct pool *pool);
 
@@ -91,3 +96,4 @@ bool call_discard(struct task *task);
 bool hook_discard(struct task *task);
 bool immediate_discard(struct task *task);
 bool job_discard(struct task *task);
+bool work_discard(struct task *task);

@@ -6,6 +6,12 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+/* One wait reports at most 32 events at first, and twice as many after each that was full. So the
+ * events of a long gap may be spread over this many passes. */
+enum { LATE_PASSES = 8 };
+
+#define LONG_GAP (2 * NS_PER_MS)
+
 /* Without visiting the nodes, which are in another CPU's cache. */
 static void append_all(struct list *to, struct list *from)
 {
@@ -120,14 +126,39 @@ static void set_alarm(struct poller *poller, uint64_t deadline)
     poller->alarm_at = deadline;
 }
 
+/* What ends a sleep has only just arrived. Without one, events came at any time in the turn. */
+static void note_look(struct poller *poller, uint64_t began, uint64_t now)
+{
+    poller->looked_before = poller->looked_at;
+    poller->looked_at = now;
+    uint64_t busy = began - poller->looked_before;
+    poller->arrival_estimate = now - began > busy ? now : now - (now - poller->looked_before) / 2;
+    if (now - poller->looked_before >= LONG_GAP)
+        poller->late_passes = LATE_PASSES;
+    else if (poller->late_passes > 0)
+        poller->late_passes--;
+}
+
+bool loop_may_be_late(const ph_loop *loop)
+{
+    return loop->poller.late_passes > 0 || loop_now(loop) - loop->poller.looked_before >= LONG_GAP;
+}
+
+uint64_t loop_arrival_estimate(const ph_loop *loop)
+{
+    return loop->poller.arrival_estimate;
+}
+
 int poller_wait(ph_loop *loop, uint64_t deadline)
 {
-    bool sleeps = deadline > loop->meter->now;
+    uint64_t began = loop_now(loop);
+    bool sleeps = deadline > began;
     if (sleeps)
         set_alarm(&loop->poller, deadline);
     meter_wait_begin(loop->meter, sleeps ? deadline : 0);
     int result = event_base_loop(loop->poller.base, EVLOOP_ONCE | (sleeps ? 0 : EVLOOP_NONBLOCK));
     meter_wait_end(loop->meter);
+    note_look(&loop->poller, began, loop_now(loop));
     return result < 0 ? -EIO : 0;
 }
 
@@ -136,13 +167,17 @@ static void note_ready(evutil_socket_t fd, short events, void *arg)
     (void)fd;
     struct watcher *watcher = arg;
     watcher->ready = (short)(watcher->ready | events);
-    task_queue(watcher->loop, QUEUE_POLL, &watcher->task);
+    if (watcher->on_ready)
+        watcher->on_ready(watcher);
+    else
+        task_queue(watcher->loop, QUEUE_POLL, &watcher->task);
 }
 
 void watcher_init(struct watcher *watcher, ph_loop *loop, const char *name, task_fn *run)
 {
     task_init(&watcher->task, name, run);
     watcher->loop = loop;
+    watcher->on_ready = NULL;
     watcher->ready = 0;
     watcher->active = false;
 }

@@ -153,51 +153,10 @@ void pool_destroy(struct pool *pool)
     pthread_mutex_destroy(&pool->lock);
 }
 
-struct work {
-    struct job job;
-    ph_fn *work, *done;
-    void *arg;
-};
-
-static void run_work(struct job *job)
-{
-    struct work *work = container_of(job, struct work, job);
-    work->work(work->arg);
-}
-
-static void finish_work(struct task *task)
-{
-    struct work *work = container_of(task, struct work, job.done);
-    if (work->done)
-        work->done(work->arg);
-    free(work);
-}
-
 bool job_discard(struct task *task)
 {
     if (task->run != finish_job || !job_of(task)->discard)
         return false;
     job_of(task)->discard(job_of(task));
     return true;
-}
-
-static void discard_work(struct job *job)
-{
-    free(job);
-}
-
-int ph_queue_work(ph_loop *loop, const char *name, ph_fn *work, ph_fn *done, void *arg)
-{
-    struct work *made = malloc(sizeof *made);
-    if (!made)
-        return -ENOMEM;
-    made->work = work;
-    made->done = done;
-    made->arg = arg;
-    int err = job_submit(loop, &made->job, name, run_work, finish_work);
-    if (err)
-        free(made);
-    else
-        made->job.discard = discard_work;
-    return err;
 }

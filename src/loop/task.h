@@ -44,6 +44,11 @@ static inline void task_cancel(struct task *task)
     list_remove(&task->node);
 }
 
+/* From a callback of the poll phase: run the task in this same pass, after all that are waiting, or
+ * before them. If it is queued already, these do nothing. */
+void task_run_last(ph_loop *loop, struct task *task);
+void task_run_next(ph_loop *loop, struct task *task);
+
 /* The tasks that this poll phase has yet to run, in order. */
 struct list *poll_remaining(ph_loop *loop);
 
@@ -55,6 +60,9 @@ struct watcher {
     struct task task;
     ph_loop *loop;
     struct event event;
+    /* Optional, and set after watcher_init: called in place of queueing the task, while the loop
+     * collects events. It may only take note, and queue tasks for QUEUE_POLL. */
+    void (*on_ready)(struct watcher *watcher);
     short ready; /* the EV_ bits seen so far; the owner clears them */
     bool active;
 };
@@ -99,6 +107,13 @@ struct attachment **loop_slot(ph_loop *loop, enum loop_slot slot);
 
 /* When the running callback began, by the monotonic clock. Deadlines and freshness go by this. */
 uint64_t loop_now(const ph_loop *loop);
+
+/* Whether the events of this poll pass may have waited 2 ms or more for the loop: after a long
+ * turn, a long callback in this one, or a long sleep, in which the process may have been stopped.
+ * Only the kernel can tell when such an event arrived. */
+bool loop_may_be_late(const ph_loop *loop);
+/* Otherwise this is the best estimate, and less than 2 ms off. */
+uint64_t loop_arrival_estimate(const ph_loop *loop);
 
 /* Any thread. */
 struct meter *loop_meter(ph_loop *loop);

@@ -26,6 +26,9 @@ typedef struct ph_loop ph_loop;
 typedef struct ph_timer ph_timer;
 typedef struct ph_immediate ph_immediate;
 typedef struct ph_hook ph_hook;
+typedef struct ph_watch ph_watch;
+typedef struct ph_signal ph_signal;
+typedef struct ph_work ph_work;
 
 typedef void ph_fn(void *arg);
 
@@ -49,7 +52,7 @@ PH_API int ph_loop_new(unsigned pool_threads, ph_loop **loop);
 
 /* Free a loop that is not running; NULL is allowed. Waits for pool jobs that have started.
  * Thread:    any, once no other can post to the loop.
- * Ownership: callbacks still queued never run, and timers, immediates and hooks become invalid.
+ * Ownership: callbacks still queued never run, and the handles of this header become invalid.
  *            Close sockets and servers, and let the loop run to its end, first.
  * Errors:    none. */
 PH_API void ph_loop_free(ph_loop *loop);
@@ -73,6 +76,11 @@ PH_API void ph_loop_unref(ph_loop *loop);
  * Thread: the loop's. Ownership: unchanged. Errors: none. */
 PH_API ph_phase ph_loop_phase(const ph_loop *loop);
 PH_API uint64_t ph_loop_iteration(const ph_loop *loop);
+
+/* The loop's clock, in milliseconds of CLOCK_MONOTONIC. It stands still while a callback runs, so
+ * asking costs nothing. Outside ph_loop_run it gives the present time.
+ * Thread: the loop's. Ownership: unchanged. Errors: none. */
+PH_API uint64_t ph_loop_now(const ph_loop *loop);
 
 /* The phase's label in metrics, such as "next_tick".
  * Thread: any. Ownership: a static string. Errors: NULL for a value that is not a phase. */
@@ -148,5 +156,93 @@ PH_API void ph_hook_close(ph_hook *hook, ph_fn *on_close);
  * Ownership: arg must live until done, which may be NULL. The job keeps the loop alive.
  * Errors:    -ENOMEM; -EAGAIN if the pool has no thread and cannot start one. */
 PH_API int ph_queue_work(ph_loop *loop, const char *name, ph_fn *work, ph_fn *done, void *arg);
+
+/* `error` is 0, or -ECANCELED if the work never ran. */
+typedef void ph_done_fn(int error, void *arg);
+
+/* As ph_queue_work, for work that may be cancelled.
+ * Thread:    the loop's; work must not touch the loop, except to post to it.
+ * Ownership: `handle` may be NULL. Otherwise it receives a handle that is valid until done
+ *            returns. done runs once, also after a cancel, and may be NULL only if `handle` is.
+ * Errors:    -ENOMEM; -EAGAIN if the pool has no thread and cannot start one. */
+PH_API int ph_work_submit(ph_loop *loop, const char *name, ph_fn *work, ph_done_fn *done, void *arg,
+                          ph_work **handle);
+
+/* Take work that has not started off the pool's queue. Its callback then gets -ECANCELED, in the
+ * next poll phase.
+ * Thread:    the loop's.
+ * Ownership: unchanged.
+ * Errors:    -EBUSY if the work has started: it runs to its end. -EALREADY after a cancel. */
+PH_API int ph_work_cancel(ph_work *work);
+
+/* `addresses` are in the order in which to try them, and valid during the call. After an error
+ * there are none. */
+typedef void ph_resolve_fn(int error, const char *const *addresses, size_t count, void *arg);
+
+/* Look up a host name with getaddrinfo(3) on the pool, then run fn in the poll phase. The addresses
+ * are text for ph_tcp_connect, such as "192.0.2.7:80" or "[::1]:80"; if `port` is 0, they are bare,
+ * such as "::1".
+ * Thread:    the loop's.
+ * Ownership: the host is copied. `handle` is as for ph_work_submit, and valid until fn returns.
+ * Errors:    as for ph_work_submit. fn may receive -ENOENT if the name has no address, -EAGAIN if
+ *            the name server did not answer, -ECANCELED, -ENOMEM, -EMFILE or -EIO. */
+PH_API int ph_resolve(ph_loop *loop, const char *name, const char *host, uint16_t port,
+                      ph_resolve_fn *fn, void *arg, ph_work **handle);
+
+enum { PH_READABLE = 1, PH_WRITABLE = 2 };
+
+/* `events` are those of the watched ones that are ready. An error or a hang-up makes a descriptor
+ * ready for both: the read or write then tells which it was. */
+typedef void ph_watch_fn(unsigned events, void *arg);
+
+/* Run fn in every poll phase in which `fd` is ready for `events`: PH_READABLE, PH_WRITABLE, both,
+ * or 0 for none yet. The descriptor should be non-blocking.
+ * Thread:    the loop's.
+ * Ownership: the descriptor stays yours; call ph_watch_stop before closing it. The watch keeps the
+ *            loop alive while its events are not 0.
+ * Errors:    -EINVAL for other events; -EBADF; -EPERM for a regular file; -ENOMEM; -ENOSPC. */
+PH_API int ph_watch_start(ph_loop *loop, const char *name, int fd, unsigned events, ph_watch_fn *fn,
+                          void *arg, ph_watch **watch);
+
+/* Watch for these events in place of the earlier ones.
+ * Thread:    the loop's, in the watch's own callback too.
+ * Ownership: unchanged.
+ * Errors:    as for ph_watch_start. After any but -EINVAL, the watch's events are 0. */
+PH_API int ph_watch_set(ph_watch *watch, unsigned events);
+
+/* Whether the watch keeps the loop alive.
+ * Thread: the loop's. Ownership: unchanged. Errors: none. */
+PH_API void ph_watch_ref(ph_watch *watch);
+PH_API void ph_watch_unref(ph_watch *watch);
+
+/* Stop watching; NULL is allowed. The callback does not run again.
+ * Thread: the loop's, in the watch's own callback too. Ownership: it is freed. Errors: none. */
+PH_API void ph_watch_stop(ph_watch *watch);
+
+typedef struct ph_signal_info {
+    int number;
+    int32_t pid; /* of the sender */
+    uint32_t uid;
+    bool queued; /* sent by sigqueue(3), with `value` as its sival_int */
+    int value;
+} ph_signal_info;
+
+typedef void ph_signal_fn(const ph_signal_info *info, void *arg);
+
+/* Run fn in the poll phase whenever the process gets that signal. No handler is installed: the
+ * signal is blocked, and read from a signalfd(2). Of several watches of one signal, one gets it.
+ * Thread:    the loop's. The signal must be blocked in every thread, so call this before starting
+ *            threads of your own, which inherit the block. The library's threads block all signals.
+ * Ownership: it lives, and keeps the loop alive, until ph_signal_stop.
+ * Errors:    -EINVAL for SIGKILL, SIGSTOP or a number that is no signal; -EMFILE; -ENOMEM. */
+PH_API int ph_signal_start(ph_loop *loop, const char *name, int number, ph_signal_fn *fn, void *arg,
+                           ph_signal **handle);
+
+/* As for watches. The signal stays blocked after ph_signal_stop, so one that comes while the
+ * program shuts down does not kill it.
+ * Thread: the loop's. Ownership: ph_signal_stop frees it. Errors: none. */
+PH_API void ph_signal_ref(ph_signal *handle);
+PH_API void ph_signal_unref(ph_signal *handle);
+PH_API void ph_signal_stop(ph_signal *handle);
 
 #endif
