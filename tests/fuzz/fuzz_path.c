@@ -1,5 +1,6 @@
 /* The input is a request's path, and on a second line a pattern to match it against. */
 #include "files/site/path.h"
+#include "files/site/pattern.h"
 #include "fuzz.h"
 
 #include <fnmatch.h>
@@ -41,7 +42,7 @@ static void check_pattern(struct span pattern, struct span path)
 {
     char *pattern_text = string_of(pattern);
     char *path_text = string_of(path);
-    bool matches = pattern_matches(span_of(pattern_text), path);
+    bool matches = glob_matches(span_of(pattern_text), path);
     if (!strpbrk(pattern_text, "?[") && pattern.length < 64 && path.length < 256)
         require(matches == (fnmatch(pattern_text, path_text, FNM_NOESCAPE) == 0));
     free(pattern_text);

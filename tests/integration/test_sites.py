@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from fetchers import SMALL_FILE_MAX, fetcher
-from harness import wait_until, write_file
+from harness import PHASED, run, wait_until, write_file
 
 CONFIG = """
 [site plain.test *.wild.test]
@@ -53,7 +53,10 @@ def daemon(module_phased, certificate):
         write_file(root / name, name)
     write_file(root / "app/large.html", LARGE_PAGE)
     write_file(root / "index.html", "default")
-    return module_phased("--workers", 1, config=CONFIG.format(root=root), tls=certificate)
+    lost = write_file(root / "plain/absent.html", "a deploy removes this")
+    daemon = module_phased("--workers", 1, config=CONFIG.format(root=root), tls=certificate)
+    lost.unlink()
+    return daemon
 
 
 @pytest.fixture(params=["http", "h2"])
@@ -166,3 +169,71 @@ def test_a_reload_changes_the_fields_of_cached_files(phased, root):
     write_file(phased.config, "header = X-Release: 2\n")
     daemon.signal(signal.SIGHUP)
     wait_until(lambda: daemon.get("/file").headers["X-Release"] == "2")
+
+
+def test_quotes_around_a_header_value_are_taken_off(phased, root):
+    cases = [
+        ("Content-Security-Policy", "\"default-src 'self'\"", "default-src 'self'"),
+        ("X-Single", "'DENY'", "DENY"),
+        ("X-Literal", "'\"kept\"'", '"kept"'),
+        ("X-Escaped", r'"a \"b\" \\ \d"', r'a "b" \ \d'),
+        ("X-Hash", '"a # b"', "a # b"),
+        ("X-List", '"a", "b"', '"a", "b"'),
+        ("X-Inside", "script-src 'self'", "script-src 'self'"),
+        ("Alt-Svc", 'h3=":443"', 'h3=":443"'),
+        ("Clear-Site-Data", '"cache"', '"cache"'),
+        ("Speculation-Rules", "'\"/rules.json\"'", '"/rules.json"'),
+        ("X-Content-Type-Options", '""', None),
+    ]
+    write_file(root / "index.html", "home")
+    daemon = phased(config="".join(f"header = {name}: {text}\n" for name, text, _ in cases))
+    headers = daemon.get("/").headers
+    assert [headers[name] for name, _, _ in cases] == [sent for _, _, sent in cases]
+
+
+def test_patterns_mean_what_people_mean(phased, root):
+    paths = ["/", "/a.js", "/a.css", "/a,b", "/assets/b.js", "/assets/x/c.png", "/my%20dir/d.txt"]
+    cases = {
+        "*.{js,css}": "/a.js /a.css /assets/b.js",
+        "*.{png, txt}": "/assets/x/c.png /my%20dir/d.txt",
+        "*.js,*.css": "/a.js /a.css /assets/b.js",
+        "*.png, /a.css": "/a.css /assets/x/c.png",
+        "/assets/": "/assets/b.js /assets/x/c.png",
+        "/assets/**/*.{js,png}": "/assets/b.js /assets/x/c.png",
+        "/my%20dir/*": "/my%20dir/d.txt",
+        "/a,b": "/a,b",
+        "/": "/",
+    }
+    for path in paths:
+        write_file(root / (path[1:].replace("%20", " ") or "index.html"), path)
+    daemon = phased(config="".join(f"header = {rule} X-{n}: 1\n" for n, rule in enumerate(cases)))
+    for number, (rule, expected) in enumerate(cases.items()):
+        matched = [path for path in paths if daemon.get(path).headers[f"X-{number}"]]
+        assert matched == expected.split(), rule
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("header = *.js,css A: b", 'a.conf:2: header: the pattern "*.js,css" cannot match'),
+        ("header = *.{js A: b", "braces must come in pairs"),
+        ("header = *.(js|css) A: b", "no regular expression"),
+        ("header = *.[jt]s A: b", "no regular expression"),
+        ("header = /a?v=* A: b", "a query is no part of a path"),
+        ("header = /a//b A: b", "no file's path has //"),
+        ("header = /" + "{a,b}" * 7 + " A: b", "more than 64 patterns"),
+        ('header = A: "b" always;', "with no ; or 'always' after them"),
+        ("header = A: \u201cb\u201d", "in plain quotes"),
+        ("fallback = /absent.html", "fallback = /absent.html names no file"),
+        ("not-found = /404/", "404/index.html: No such file"),
+        ("not-found = /404", "not a regular file"),
+        ("listen = 127.0.0.1:1\nlisten = localhost:1", "a.conf:3: listen: 127.0.0.1:1 is already"),
+        ("listen = 127.0.0.1:1\nadmin = 0.0.0.0:1", "in use by listen = 127.0.0.1:1"),
+        ("listen = 127.0.0.1:8081", "admin, by default: 127.0.0.1:8081 is already in use"),
+    ],
+)
+def test_check_refuses_what_cannot_work(folder, line, cause):
+    (folder / "404").mkdir()
+    result = run(PHASED, "--check", "-c", write_file(folder / "a.conf", f"root = .\n{line}\n"))
+    assert result.returncode == 2
+    assert cause in result.stderr

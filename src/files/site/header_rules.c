@@ -1,6 +1,7 @@
 #include "files/site/header_rules.h"
 
 #include "files/site/path.h"
+#include "files/site/pattern.h"
 #include "files/site/store.h"
 #include "files/site/words.h"
 #include "http/syntax/syntax.h"
@@ -12,6 +13,7 @@ enum { RULE_LENGTH_MAX = 8192 };
 struct header_rule {
     struct list node;
     struct span pattern, name, value;
+    const struct glob *globs;
     struct header_rule *next_of_name; /* the next rule for the same header */
 };
 
@@ -21,6 +23,9 @@ static const char *const own_fields[] = {"Accept-Ranges", "Content-Range", "ETag
 static const char *const content_fields[] = {
     "Cache-Control", "CDN-Cache-Control", "Surrogate-Control",   "Expires",
     "Content-Type",  "Content-Encoding",  "Content-Disposition", NULL};
+
+/* The values of these are quoted strings by their own grammar, so the quotes belong to them. */
+static const char *const quoted_fields[] = {"Clear-Site-Data", "Speculation-Rules", NULL};
 
 static bool is_among(struct span name, const char *const *names)
 {
@@ -47,7 +52,7 @@ static void link_rule(struct site *site, struct header_rule *rule)
 static struct header_rule split_rule(struct span text)
 {
     bool has_pattern = span_starts_with(text, SPAN("/")) || span_starts_with(text, SPAN("*"));
-    struct header_rule rule = {.pattern = has_pattern ? take_word(&text) : SPAN("*")};
+    struct header_rule rule = {.pattern = has_pattern ? pattern_take(&text) : SPAN("*")};
     rule.name = span_trim(span_cut(&text, ':'));
     rule.value = span_trim(text);
     return rule;
@@ -59,6 +64,32 @@ bool header_rules_overlap(struct span a, struct span b)
     struct header_rule second = split_rule(b);
     return span_equals(first.pattern, second.pattern) &&
            span_equals_nocase(first.name, second.name);
+}
+
+/* As it comes from nginx's add_header, or from a word processor. Browsers would ignore it. */
+static bool is_misquoted(struct span value)
+{
+    size_t quoted = quoted_length(value);
+    struct span after = span_trim(span_skip(value, quoted));
+    return span_starts_with(value, SPAN("\xe2\x80\x9c")) ||
+           (quoted && (span_equals(after, SPAN(";")) || span_starts_with(after, SPAN("always"))));
+}
+
+/* Takes off the quotes around the whole, and the backslash before a quote or backslash in them. */
+static struct span copy_value(struct site *site, struct span name, struct span value)
+{
+    struct span inside = without_quotes(value);
+    bool own_quotes = is_among(name, quoted_fields) && span_starts_with(value, SPAN("\"")) &&
+                      !memchr(inside.data, '"', inside.length) && inside.length > 0;
+    if (inside.data == value.data || own_quotes)
+        return sites_copy(site->sites, value);
+    char *copy = sites_allocate(site->sites, inside.length + 1);
+    size_t length = 0;
+    for (size_t i = 0; copy && i < inside.length; i++) {
+        i += inside.data[i] == '\\' && strchr("\"'\\", inside.data[i + 1]);
+        copy[length++] = inside.data[i];
+    }
+    return span_trim((struct span){copy, length});
 }
 
 int header_rule_add(struct site *site, struct span text, struct error *error)
@@ -78,16 +109,23 @@ int header_rule_add(struct site *site, struct span text, struct error *error)
     if (http_is_reserved_field(name) || is_among(name, own_fields))
         return error_set(error, -EINVAL, "header %.*s is set by the server", (int)name.length,
                          name.data);
+    if (is_misquoted(parts.value))
+        return error_set(error, -EINVAL,
+                         "header %.*s: write the value bare or in plain quotes, with no ; or "
+                         "'always' after them",
+                         (int)name.length, name.data);
     struct header_rule *rule = sites_allocate(site->sites, sizeof *rule);
     if (!rule)
         return sites_no_memory(error);
     rule->pattern = sites_copy(site->sites, parts.pattern);
     rule->name = sites_copy(site->sites, name);
-    rule->value = sites_copy(site->sites, parts.value);
+    rule->value = copy_value(site, name, parts.value);
     if (!rule->pattern.data || !rule->name.data || !rule->value.data)
         return sites_no_memory(error);
-    link_rule(site, rule);
-    return 0;
+    int err = pattern_compile(site->sites, parts.pattern, "/*", &rule->globs, error);
+    if (!err)
+        link_rule(site, rule);
+    return err;
 }
 
 /* `file` is the path with the index's name, if it asks for that. */
@@ -96,8 +134,8 @@ static const struct header_rule *last_match(const struct header_rule *rule, stru
 {
     const struct header_rule *last = NULL;
     for (; rule; rule = rule->next_of_name)
-        if (pattern_matches(rule->pattern, path) ||
-            (file.length > path.length && pattern_matches(rule->pattern, file)))
+        if (globs_match(rule->globs, path) ||
+            (file.length > path.length && globs_match(rule->globs, file)))
             last = rule;
     return last;
 }

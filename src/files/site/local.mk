@@ -3,7 +3,7 @@ libcore_la_SOURCES += \
 	src/files/site/header_rules.c src/files/site/header_rules.h \
 	src/files/site/media_types.c src/files/site/media_types.h \
 	src/files/site/path.c src/files/site/path.h \
-	src/files/site/rules.h src/files/site/sites.h \
+	src/files/site/pattern.c src/files/site/pattern.h \
 	src/files/site/setup.c src/files/site/setup.h \
 	src/files/site/site.c src/files/site/site.h \
 	src/files/site/store.h src/files/site/words.h

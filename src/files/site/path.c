@@ -96,21 +96,3 @@ void url_append_encoded(struct buffer *out, struct span text)
 {
     append_escaping(out, text, "\"#<>\\");
 }
-
-bool pattern_matches(struct span pattern, struct span text)
-{
-    struct span part = span_cut(&pattern, '*');
-    if (!pattern.data)
-        return span_equals(part, text);
-    if (!span_starts_with(text, part))
-        return false;
-    text = span_skip(text, part.length);
-    for (part = span_cut(&pattern, '*'); pattern.data; part = span_cut(&pattern, '*')) {
-        const char *found = memmem(text.data, text.length, part.data, part.length);
-        if (!found)
-            return false;
-        text = span_skip(text, (size_t)(found - text.data) + part.length);
-    }
-    return text.length >= part.length &&
-           span_equals(span_skip(text, text.length - part.length), part);
-}

@@ -35,6 +35,3 @@ void path_append_encoded(struct buffer *out, struct span path);
 
 /* For a target or query as it was sent: keeps its escapes, and escapes what no URL may hold. */
 void url_append_encoded(struct buffer *out, struct span text);
-
-/* A "*" in the pattern matches any run of characters. */
-bool pattern_matches(struct span pattern, struct span text);

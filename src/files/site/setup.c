@@ -46,10 +46,8 @@ static int set_root(struct site *site, struct span value, struct error *error)
         return sites_no_memory(error);
     *tree = (struct tree){site, NULL, SPAN(""), none};
     int err = make_absolute(site, value, &tree->folder, error);
-    if (!err) {
+    if (!err)
         site->tree = tree;
-        site->root = tree->folder;
-    }
     return err;
 }
 
@@ -58,7 +56,7 @@ static int add_media_type(struct site *site, struct span value, struct error *er
     struct span extension = take_word(&value);
     if (value.length == 0)
         return error_set(error, -EINVAL, "expected an extension and a type, as in .md text/plain");
-    return site_add_media_type(site, extension, value, error);
+    return site_add_media_type(site, extension, without_quotes(value), error);
 }
 
 static int set_page(struct site *site, struct span *page, struct span value, struct error *error)

@@ -20,9 +20,8 @@ struct tree {
 struct site {
     struct list node;
     struct sites *sites;
-    struct span name;  /* its first host without a wildcard, or absent */
-    struct tree *tree; /* the root; NULL if it has none */
-    const char *root;
+    struct span name;                /* its first host without a wildcard, or absent */
+    struct tree *tree;               /* the root; NULL if it has none */
     struct span not_found, fallback; /* clean paths, or absent */
     struct list header_rules;        /* the first for each header name */
     bool has_media_types;
