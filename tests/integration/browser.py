@@ -8,6 +8,7 @@ import json
 import shutil
 import signal
 import tempfile
+from pathlib import Path
 from typing import Any
 
 from harness import HOST, IS_ROOT, PATIENCE, Process, wait_until
@@ -81,10 +82,33 @@ class Browser:
     def open(self, url: str) -> None:
         self._call("/url", {"url": url})
 
-    def emulate(self, width: int, height: int, scheme: str = "light", scale: float = 1) -> None:
+    def open_anew(self, url: str) -> None:
+        """Loads the page even if the address differs from the present one only after the #."""
+        self.open("about:blank")
+        self.open(url)
+
+    def forget_page(self) -> None:
+        """Leaves the page, and drops what it has stored."""
+        if self.evaluate("location.protocol") == "http:":
+            self.evaluate("[localStorage.clear(), sessionStorage.clear()]")
+        self.open("about:blank")
+
+    @property
+    def address(self) -> str:
+        return str(self.evaluate("location.href"))
+
+    def save_downloads_in(self, folder: Path) -> None:
+        self._devtools("Browser.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
+
+    def emulate(
+        self, width: int, height: int, scheme: str = "light", scale: float = 1, motion: bool = True
+    ) -> None:
         size = {"width": width, "height": height, "deviceScaleFactor": scale, "mobile": False}
         self._devtools("Emulation.setDeviceMetricsOverride", **size)
-        features = [{"name": "prefers-color-scheme", "value": scheme}]
+        features = [
+            {"name": "prefers-color-scheme", "value": scheme},
+            {"name": "prefers-reduced-motion", "value": "no-preference" if motion else "reduce"},
+        ]
         self._devtools("Emulation.setEmulatedMedia", features=features)
 
     def evaluate(self, expression: str, *arguments: object) -> Any:
@@ -100,6 +124,17 @@ class Browser:
     def text(self, selector: str) -> str:
         return "\n".join(self.texts(selector))
 
+    def value(self, selector: str) -> str:
+        return str(self.evaluate("document.querySelector(arguments[0]).value", selector))
+
+    def box(self, selector: str) -> dict[str, float]:
+        """Where the first match is in the window: left, top, width and so on."""
+        script = "document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+        return dict(self.evaluate(script, selector))
+
+    def overflows(self) -> bool:
+        return bool(self.evaluate("document.documentElement.scrollWidth > innerWidth"))
+
     def wait_for(self, selector: str, text: str) -> None:
         try:
             wait_until(lambda: text in self.text(selector), f"{text!r} in {selector}")
@@ -108,6 +143,18 @@ class Browser:
 
     def click(self, selector: str) -> None:
         self._call(f"{self._element(selector)}/click")
+
+    def click_at(self, x: float, y: float) -> None:
+        for kind in ("mousePressed", "mouseReleased"):
+            self._devtools(
+                "Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1
+            )
+
+    def paste(self, selector: str, text: str) -> None:
+        """Replaces a field's text in one edit."""
+        script = "(field => [field.focus(), field.select()])(document.querySelector(arguments[0]))"
+        self.evaluate(script, selector)
+        self._devtools("Input.insertText", text=text)
 
     def type(self, selector: str, keys: str, replace: bool = False) -> None:
         element = self._element(selector)

@@ -1,13 +1,16 @@
 """The dashboard, served by the real daemon and used in headless Chromium."""
 
 import re
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import browser as keys
-from browser import Browser, is_installed
 from harness import SOURCE, wait_until, write_file
+
+pytest_plugins = ["browser_fixtures"]
 
 ASSETS = SOURCE / "src/observe/dashboard"
 STALL = "setImmediate\n  busy 2000"
@@ -15,35 +18,13 @@ MARKUP = "<img/src=x/onerror=alert(1)>"
 
 
 @pytest.fixture(scope="module")
-def chromium():
-    if not is_installed():
-        pytest.skip("needs chromium and chromedriver")
-    with Browser() as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
 def daemon(module_phased):
     return module_phased("--workers", 2, "--allow-scenarios")
-
-
-@pytest.fixture
-def browser(chromium):
-    """A script error or a breach of the content policy fails the test."""
-    chromium.emulate(1400, 1000)
-    yield chromium
-    complaints = chromium.complaints()
-    chromium.open("about:blank")
-    assert [text for text in complaints if "Failed to load resource" not in text] == []
 
 
 def visit(browser, daemon):
     browser.open(f"http://{daemon.admin_address}/")
     browser.wait_for("#about", "worker")
-
-
-def overflows(browser):
-    return browser.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
 def test_every_file_is_built_in_and_served_under_the_policy(daemon):
@@ -97,12 +78,10 @@ def test_a_stall_shows_while_it_lasts_and_afterwards(browser, daemon):
     browser.wait_for(".timeline .block[data-colour=check]", "scenario setImmediate")
     assert re.match(r"Worker 1 stalled for [\d.]+ s in check", browser.text("#stall-detail h3"))
 
-    an_hour_ago = """(input => {
-        input.value = new Date(Date.now() - 3600e3).toTimeString().slice(0, 5);
-        input.dispatchEvent(new Event("change"));
-    })(document.getElementById("stalls-until"))"""
-    browser.evaluate(an_hour_ago)
-    browser.wait_for("#no-stalls", "None is remembered up to that time")
+    an_hour_ago = time.strftime("%H:%M", time.localtime(time.time() - 3600))
+    browser.paste("#stalls-until", an_hour_ago)
+    browser.type("#stalls-until", keys.ENTER)
+    browser.wait_for("#stalls-note", "None is on record up to")
     browser.click("#stalls-newest")
     browser.wait_for("#stall-rows", "check")
     origins = "performance.getEntriesByType('resource').map(({name}) => new URL(name).host)"
@@ -175,16 +154,34 @@ def test_it_says_when_the_daemon_is_gone_and_follows_its_successor(browser, phas
     address = first.admin_address
     first.stop()
     browser.wait_for("#headline", "phased is not answering")
-    assert "These figures are from" in browser.text("#detail")
+    assert "This page shows" in browser.text("#detail")
 
     phased("--workers", 64, "--admin", address, "--allow-scenarios")
     browser.wait_for("#about", "64 workers")
     assert "not answering" not in browser.text("#headline")
     assert len(browser.texts("#worker-rows tr")) == 64
     wait_until(lambda: not browser.texts("#scenarios-off"), "the notice to go")
-    assert not overflows(browser)
+    assert not browser.overflows()
     browser.emulate(360, 740)
-    wait_until(lambda: not overflows(browser), "the page to fit a phone")
+    wait_until(lambda: not browser.overflows(), "the page to fit a phone")
+
+
+def test_a_frozen_daemon_is_marked_and_pause_does_not_hide_a_failure(browser, phased):
+    daemon = phased("--workers", 1)
+    visit(browser, daemon)
+    daemon.signal(signal.SIGSTOP)
+    try:
+        # This comes well before a request is given up, which says "not answering".
+        browser.wait_for("#headline", "phased is slow to answer")
+        assert browser.evaluate("getComputedStyle(panels).filter") == "grayscale(1)"
+    finally:
+        daemon.signal(signal.SIGCONT)
+    browser.wait_for("#headline", "No worker is blocked")
+    daemon.stop()
+    browser.wait_for("#headline", "phased is not answering")
+    browser.click("#pause")
+    browser.wait_for("#detail", "Paused")
+    assert "not answering" in browser.text("#headline")
 
 
 def test_it_asks_for_the_token(browser, phased, folder):
@@ -192,7 +189,8 @@ def test_it_asks_for_the_token(browser, phased, folder):
     daemon = phased("--workers", 1, "--admin-token-file", write_file(folder / "token", token))
     browser.open(f"http://{daemon.admin_address}/")
     browser.wait_for("#headline", "needs its admin token")
-    browser.type("#token", "wrong" + keys.ENTER)
+    browser.paste("#token", "x" * 100_000)
+    browser.click("#token-form button")
     browser.wait_for("#headline", "That token was refused")
     browser.type("#token", token + keys.ENTER)
     browser.wait_for("#about", "1 worker")

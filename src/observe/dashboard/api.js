@@ -1,4 +1,4 @@
-// Requests to the admin listener. Paths are relative, so the page also works behind a proxy.
+// Requests to the admin listener. Paths are relative, so the pages also work behind a proxy.
 
 const TOKEN_KEY = "phased-token";
 
@@ -20,14 +20,30 @@ export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
 export const setToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
 
 // Throws a Refusal if the daemon says no, and another error if it does not answer.
-export async function ask(path, { body, timeoutMs = 4000 } = {}) {
-  const response = await fetch(path, {
+async function request(path, { query = {}, body, timeoutMs = 4000, signal } = {}) {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  const response = await fetch(given.length ? `${path}?${new URLSearchParams(given)}` : path, {
     method: body === undefined ? "GET" : "POST",
     headers: hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN_KEY)}` } : {},
     cache: "no-store",
-    signal: AbortSignal.timeout(timeoutMs),
+    signal: signal ?? AbortSignal.timeout(timeoutMs),
     body,
   });
   if (!response.ok) throw new Refusal(response.status, await response.text());
-  return response.json();
+  return response;
 }
+
+export const ask = async (path, options) => (await request(path, options)).json();
+
+// A plain link could not carry the token.
+export async function download(path, name) {
+  const href = URL.createObjectURL(await (await request(path, { timeoutMs: 30e3 })).blob());
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60e3);
+}
+
+// A period in milliseconds, as the endpoints take it.
+export const periodQuery = ({ since, until }) => ({
+  since: since === undefined ? undefined : (since / 1000).toFixed(3),
+  until: until === undefined ? undefined : (until / 1000).toFixed(3),
+});

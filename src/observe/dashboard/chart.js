@@ -6,6 +6,8 @@ import { lines, roundUp, scales, stacked } from "./plot.js";
 const MARGIN = { left: 54, right: 6, top: 10, bottom: 20 };
 const TICK_SECONDS = [5, 10, 15, 30, 60, 120, 300];
 const TICK_PIXELS = 90;
+// A marker can be wider than its sample, so the pointer this near to one means that sample.
+const MARKER_REACH = 6;
 
 export class Chart {
   // A series is {name, colour, pick(sample)}. The value axis reaches `leastTop` at least.
@@ -21,16 +23,27 @@ export class Chart {
     const caption = html("figcaption", {}, html("h3", {}, title), this.when, legend);
     parent.append(html("figure", { class: "chart" }, caption, this.plot));
     this.cursor = svg("rect", { class: "cursor", y: MARGIN.top });
-    this.samples = [];
+    this.samples = this.marked = [];
     this.listen();
   }
 
+  middleOf(sample) {
+    return this.scale.x((sample.start + sample.end) / 2);
+  }
+
+  sampleAt(x) {
+    const distance = (sample) => Math.abs(this.middleOf(sample) - x);
+    const near = this.marked.filter((sample) => distance(sample) <= MARKER_REACH);
+    return (
+      near.sort((a, b) => distance(a) - distance(b))[0] ??
+      this.samples.find((sample) => this.scale.x(sample.end) >= x) ??
+      this.samples.at(-1)
+    );
+  }
+
   listen() {
-    const under = (event) => {
-      const x = event.clientX - this.plot.getBoundingClientRect().left;
-      return this.samples.find((sample) => this.scale.x(sample.end) >= x) ?? this.samples.at(-1);
-    };
-    const choose = (sample) => sample && this.onChoose?.(sample);
+    const under = (event) => this.sampleAt(event.clientX - this.plot.getBoundingClientRect().left);
+    const choose = (sample) => sample && this.onChoose({ since: sample.start, until: sample.end });
     this.plot.addEventListener("pointermove", (event) => this.point(under(event)));
     this.plot.addEventListener("click", (event) => choose(under(event)));
     this.plot.addEventListener("keydown", (event) => {
@@ -90,12 +103,18 @@ export class Chart {
   }
 
   marker(sample) {
-    const x = this.scale.x((sample.start + sample.end) / 2);
-    return svg("path", { class: "marker", d: `M${x - 4},0h8l-4,7z` });
+    return svg("path", { class: "marker", d: `M${this.middleOf(sample) - 4},0h8l-4,7z` });
   }
 
-  // `onChoose(sample)` hears of a click, or of Enter. `isMarked(sample)` puts a triangle above it.
-  show({ samples, from, to, onChoose, isMarked = () => false }) {
+  band(kind, { since, until }, box) {
+    const x = this.scale.x(since);
+    const width = Math.max(2, this.scale.x(until) - x);
+    return svg("rect", { class: kind, x, width, y: box.upper, height: box.height });
+  }
+
+  // `onChoose({since, until})` hears of a click, or of Enter, and `chosen` is such a stretch to
+  // shade. `isMarked(sample)` puts a triangle above a sample.
+  show({ samples, from, to, chosen, onChoose, isMarked = () => false }) {
     this.onChoose = onChoose;
     const { width, height } = this.plot.getBoundingClientRect();
     const box = {
@@ -106,14 +125,16 @@ export class Chart {
     };
     const top = this.highest(samples);
     this.samples = samples;
+    this.marked = samples.filter(isMarked);
     this.scale = scales({ from, to, top }, box);
     this.cursor.setAttribute("height", box.height);
     this.plot.replaceChildren(
       ...this.valueAxis(top, box),
       ...this.timeAxis(from, to, box),
       ...(this.isStacked ? stacked : lines)(this.series, samples, this.scale),
+      ...(chosen?.until > from && chosen.since < to ? [this.band("chosen", chosen, box)] : []),
       this.cursor,
-      ...samples.filter(isMarked).map((sample) => this.marker(sample)),
+      ...this.marked.map((sample) => this.marker(sample)),
     );
     this.point(samples.find((sample) => sample.end === this.pointedAt));
   }

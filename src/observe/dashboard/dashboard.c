@@ -16,6 +16,7 @@
     X(drawings_css, "drawings.css", CSS)                                                           \
     X(figures_js, "figures.js", SCRIPT)                                                            \
     X(format_js, "format.js", SCRIPT)                                                              \
+    X(frame_js, "frame.js", SCRIPT)                                                                \
     X(history_js, "history.js", SCRIPT)                                                            \
     X(icon_svg, "icon.svg", SVG)                                                                   \
     X(layout_css, "layout.css", CSS)                                                               \
@@ -24,11 +25,13 @@
     X(plot_js, "plot.js", SCRIPT)                                                                  \
     X(ring_js, "ring.js", SCRIPT)                                                                  \
     X(scenario_js, "scenario.js", SCRIPT)                                                          \
+    X(stall_store_js, "stall-store.js", SCRIPT)                                                    \
     X(stalls_js, "stalls.js", SCRIPT)                                                              \
     X(stepper_js, "stepper.js", SCRIPT)                                                            \
     X(theme_css, "theme.css", CSS)                                                                 \
     X(timeline_js, "timeline.js", SCRIPT)                                                          \
-    X(trends_js, "trends.js", SCRIPT)
+    X(trends_js, "trends.js", SCRIPT)                                                              \
+    X(view_js, "view.js", SCRIPT)
 
 #define EMBED(symbol, file, type) EMBED_FILE(dashboard_##symbol, "observe/dashboard/" file)
 EMBED(page, "index.html", HTML)

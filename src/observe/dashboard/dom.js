@@ -40,6 +40,32 @@ export function syncRows(list, items, keyOf, makeRow, updateRow) {
   });
 }
 
+// Gives a <select> one option for each [value, label].
+export function syncOptions(select, options, chosen) {
+  syncRows(
+    select,
+    options,
+    ([value]) => value,
+    ([value]) => html("option", { value }),
+    (option, [, label]) => setText(option, label),
+  );
+  if (select.value !== String(chosen)) select.value = chosen;
+}
+
+export function onChange(id, handle) {
+  byId(id).addEventListener("change", ({ target }) => handle(target.value));
+}
+
+const drawnFrom = new WeakMap();
+
+// Fills `node` with what `draw()` returns, unless it was last drawn from the same data.
+export function redraw(node, data, draw) {
+  const text = JSON.stringify(data);
+  if (drawnFrom.get(node) === text) return;
+  drawnFrom.set(node, text);
+  node.replaceChildren(...draw());
+}
+
 // The index that an arrow, Home or End key leads to, or undefined for any other key.
 export function indexAfterKey(event, index, count) {
   const target = {

@@ -1,8 +1,9 @@
-// The present, from /stats: the ring, the headline figures, the latency split and the pool.
+// What /stats says: the ring, the tiles, the latency split and the pool.
 import { byId, cssPercent, html, setText, syncRows } from "./dom.js";
 import { amount, counted, duration, percent } from "./format.js";
 import { ALL_PHASES, phaseName } from "./phases.js";
 import { Ring } from "./ring.js";
+import { PERIODS } from "./view.js";
 
 const ring = new Ring(byId("ring"));
 
@@ -52,13 +53,15 @@ function showLatency(requests) {
   );
 }
 
-export function showFigures({ stats, worker }) {
-  const figures = stats.workers.find(({ id }) => id === worker) ?? stats.total;
+export function showFigures({ stats, view }) {
+  const figures = stats.workers.find(({ id }) => id === view.worker) ?? stats.total;
   const { requests, pool } = figures;
   const blocked =
     figures === stats.total ? stats.workers.find((one) => one.blocked)?.blocked : figures.blocked;
   showRing(figures, blocked);
   showLatency(requests);
+  const { name } = Object.values(PERIODS).find(({ seconds }) => seconds === stats.window_seconds);
+  for (const label of document.querySelectorAll(".stats-period")) setText(label, `last ${name}`);
   const texts = {
     about: `${stats.version} · ${counted(stats.workers.length, "worker")} · up ${duration(1000 * Math.ceil(stats.uptime_seconds))}`,
     rate: amount(requests.per_second),

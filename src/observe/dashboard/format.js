@@ -1,4 +1,4 @@
-// Figures and other people's text, as the page shows them.
+// Numbers, times and other people's text, as the page shows them.
 
 const threeDigits = (value) => String(Number(value.toPrecision(3)));
 
@@ -28,11 +28,32 @@ export const counted = (count, noun) =>
 
 export const clock = (time) => new Date(time).toTimeString().slice(0, 8);
 
-// The time of day, after the date unless that is today.
-export function moment(time) {
+export function day(time) {
   const date = new Date(time);
-  if (date.toDateString() === new Date().toDateString()) return clock(time);
-  return `${date.toLocaleDateString("en", { month: "short", day: "numeric" })} ${clock(time)}`;
+  const parts = [date.getFullYear(), date.getMonth() + 1, date.getDate()];
+  return parts.map((part) => String(part).padStart(2, "0")).join("-");
+}
+
+// The time of day, after the date unless that is today.
+export const moment = (time) =>
+  day(time) === day(Date.now()) ? clock(time) : `${day(time)} ${clock(time)}`;
+
+export const stretch = ({ since, until }) =>
+  `from ${moment(since)} to ${day(since) === day(until) ? clock(until) : moment(until)}`;
+
+// The last millisecond of the minute or second that `text` names, or undefined. Without a date,
+// that is the last time up to `now` that the local clock read so.
+export function parseMoment(text, now) {
+  const match = text.match(
+    /^(?:(\d{4}-\d\d-\d\d)[ T]+)?([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?$/,
+  );
+  if (!match) return undefined;
+  const [, date, hours, minutes, seconds] = match;
+  const start = new Date(date ? `${date}T12:00` : now);
+  if (date && day(start) !== date) return undefined;
+  start.setHours(hours, minutes, seconds ?? 0, 0);
+  if (!date && start > now) start.setDate(start.getDate() - 1);
+  return start > 0 ? start.getTime() + (seconds ? 999 : 59999) : undefined;
 }
 
 // Control and formatting characters would hide or reorder the text around them.

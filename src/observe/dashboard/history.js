@@ -39,7 +39,7 @@ function slotsOf({ times, seconds, workers }) {
     const length = seconds[index] || 1;
     const samples = new Map(workers.map((worker) => [worker.id, sampleOf(worker, index, length)]));
     samples.set("all", combine([...samples.values()]));
-    return { start: end - 1000 * length, end, samples };
+    return { start: end - Math.round(1000 * length), end, samples };
   });
 }
 
@@ -47,7 +47,7 @@ function slotsOf({ times, seconds, workers }) {
 export async function extendHistory(slots, now) {
   const missed = Math.ceil((now - (slots.at(-1)?.end ?? 0)) / 1000);
   const seconds = missed < 0 ? KEPT_SECONDS : Math.min(KEPT_SECONDS, missed + OVERLAP_SECONDS);
-  const fresh = slotsOf(await ask(`history?window=${seconds}s`, { timeoutMs: 15000 }));
+  const fresh = slotsOf(await ask("history", { query: { window: seconds }, timeoutMs: 15000 }));
   const freshFrom = fresh[0]?.start ?? now;
   const isKept = (slot) =>
     slot.end > now - 1000 * KEPT_SECONDS && (slot.start + slot.end) / 2 < freshFrom;

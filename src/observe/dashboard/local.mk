@@ -6,6 +6,7 @@ dashboard_assets = \
 	src/observe/dashboard/drawings.css \
 	src/observe/dashboard/figures.js \
 	src/observe/dashboard/format.js \
+	src/observe/dashboard/frame.js \
 	src/observe/dashboard/history.js \
 	src/observe/dashboard/icon.svg \
 	src/observe/dashboard/index.html \
@@ -15,11 +16,13 @@ dashboard_assets = \
 	src/observe/dashboard/plot.js \
 	src/observe/dashboard/ring.js \
 	src/observe/dashboard/scenario.js \
+	src/observe/dashboard/stall-store.js \
 	src/observe/dashboard/stalls.js \
 	src/observe/dashboard/stepper.js \
 	src/observe/dashboard/theme.css \
 	src/observe/dashboard/timeline.js \
-	src/observe/dashboard/trends.js
+	src/observe/dashboard/trends.js \
+	src/observe/dashboard/view.js
 
 EXTRA_DIST += $(dashboard_assets)
 

@@ -1,81 +1,84 @@
-// Holds the page's state, refreshes it every second, and wires the controls to it.
-import { ask, setToken } from "./api.js";
+// Holds the dashboard's state, refreshes it every second, and wires the controls to it.
+import { ask, download, hasToken } from "./api.js";
 import { showBanner } from "./banner.js";
-import { byId, html, setText, syncRows } from "./dom.js";
+import { byId, onChange, setText, syncOptions } from "./dom.js";
 import { showFigures } from "./figures.js";
-import { clock } from "./format.js";
+import { startFrame } from "./frame.js";
 import { extendHistory } from "./history.js";
 import { showScenarios } from "./scenario.js";
-import { showStalls } from "./stalls.js";
+import { fetchStall, fetchStalls } from "./stall-store.js";
+import { chosenStall, listenToStalls, showStalls } from "./stalls.js";
 import { showTrends } from "./trends.js";
+import { PERIODS, putInAddress, viewInAddress } from "./view.js";
 
 const REFRESH_MS = 1000;
-const STALLS_LISTED = 100;
-const THEME_KEY = "phased-theme";
-// The list and its detail follow the newest stall, until the user gives a time or chooses one.
-const NEWEST_STALLS = { earlierStalls: undefined, chosenStall: undefined };
+// The admin listener has a thread of its own, so silence this long is about the whole process.
+const LATE_MS = 1200;
 
 const state = {
+  view: viewInAddress(),
   stats: undefined,
   slots: [],
-  stalls: [],
-  ...NEWEST_STALLS,
   failure: undefined,
-  worker: "all",
-  periodSeconds: 60,
+  isLate: false,
+  isComplete: false, // the daemon has answered for this view
   paused: false,
 };
 
 const actions = {
-  onWorker: (id) => chooseWorker(id === state.worker ? "all" : id),
-  onStall: chooseStall,
-  onSecond: explainSecond,
+  onWorker: (id) => chooseWorker(id === state.view.worker ? "all" : id),
+  onStretch: explainStretch,
 };
 
 function render() {
-  if (state.stats || state.failure) showBanner(state);
-  byId("panels").hidden = !state.stats;
-  if (!state.stats) return;
-  const choices = ["all", ...state.stats.workers.map(({ id }) => id)];
-  const makeOption = (id) =>
-    html("option", { value: id }, id === "all" ? "All workers" : `Worker ${id}`);
-  syncRows(
-    byId("worker"),
-    choices,
-    (id) => id,
-    makeOption,
-    (option, id) => {
-      option.selected = id === state.worker;
-    },
-  );
+  const { stats, view } = state;
+  if (stats || state.failure || state.isLate) showBanner(state);
+  byId("panels").hidden = !stats;
+  byId("period").value = view.period;
+  setText(byId("pause"), state.paused ? "Resume" : "Pause");
+  if (!stats) return;
+  const workers = stats.workers.map(({ id }) => [id, `Worker ${id}`]);
+  syncOptions(byId("worker"), [["all", "All workers"], ...workers], view.worker);
   showFigures(state);
   showTrends(state, actions);
-  showStalls(state, actions);
+  showStalls(state, changeView);
   showScenarios(state);
 }
 
-// The end of the last minute, up to now, at which the local clock read `time`.
-function lastOccurrence(time, now) {
-  const date = new Date(now);
-  date.setHours(...time.split(":").map(Number), 0, 0);
-  if (date > now) date.setDate(date.getDate() - 1);
-  return date.getTime() + 60e3;
+async function fetchStats(period) {
+  const lateness = setTimeout(() => {
+    state.isLate = true;
+    render();
+  }, LATE_MS);
+  const query = { window: PERIODS[period].seconds };
+  return ask("stats", { query }).finally(() => clearTimeout(lateness));
 }
 
-async function fetchStalls(worker, until) {
-  const query = new URLSearchParams({ limit: STALLS_LISTED, until: until / 1000 });
-  if (worker !== "all") query.set("worker", worker);
-  return (await ask(`stalls?${query}`)).stalls;
-}
-
-async function fetchState() {
-  const stats = await ask("stats?window=10s");
-  const now = Date.parse(stats.time);
+async function fetchFigures(view) {
+  const stats = await fetchStats(view.period);
   const restarted = stats.start_time !== state.stats?.start_time;
-  const worker = stats.workers.some(({ id }) => id === state.worker) ? state.worker : "all";
-  const slots = await extendHistory(restarted ? [] : state.slots, now);
-  const news = { stats, slots, worker, stalls: await fetchStalls(worker, now), failure: undefined };
-  return restarted ? { ...news, ...NEWEST_STALLS } : news;
+  const slots = await extendHistory(restarted ? [] : state.slots, Date.parse(stats.time));
+  return { stats, slots };
+}
+
+async function fetchChosenStalls({ stats, view }) {
+  const { worker, upTo, at } = view;
+  await Promise.all([
+    fetchStalls({ worker, until: upTo ?? (state.paused ? Date.parse(stats.time) : undefined) }),
+    at && fetchStalls({ worker, ...at }),
+  ]);
+  const key = view.stall ?? chosenStall({ stats, view })?.key;
+  if (key) await fetchStall(key);
+}
+
+// A paused page keeps its figures, unless they are for another period.
+async function fetchNews() {
+  let { view } = state;
+  const keepsFigures = state.paused && state.stats.window_seconds === PERIODS[view.period].seconds;
+  const { stats, slots } = keepsFigures ? state : await fetchFigures(view);
+  if (!stats.workers.some(({ id }) => id === view.worker)) view = { ...view, worker: "all" };
+  await fetchChosenStalls({ stats, view });
+  return { view, stats, slots, failure: undefined, isComplete: true };
 }
 
 let timer;
@@ -88,84 +91,58 @@ function stopRefreshing() {
 
 async function refresh() {
   const turn = stopRefreshing();
-  const news = await fetchState().catch((failure) => ({ failure }));
+  const news = await fetchNews().catch((failure) => ({ failure }));
   if (turn !== latestRefresh) return;
-  if (!document.hidden) timer = setTimeout(refresh, REFRESH_MS);
-  Object.assign(state, news);
+  if (!document.hidden && !state.paused) timer = setTimeout(refresh, REFRESH_MS);
+  Object.assign(state, news, { isLate: false });
   render();
 }
 
-function chooseStall(stall) {
-  state.chosenStall = stall;
+// What the page knows is shown at once, and the daemon's answer follows.
+function changeView(changes) {
+  state.view = { ...state.view, ...changes };
+  state.isComplete = false;
+  putInAddress(state.view);
   render();
-  byId("stall-rows").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
+  return refresh();
 }
 
-function listNewestStalls() {
-  Object.assign(state, NEWEST_STALLS);
-  byId("stalls-until").value = "";
-  render();
+function chooseWorker(worker) {
+  const keepsStall = worker === "all" || chosenStall(state)?.worker === worker;
+  changeView({ worker, stall: keepsStall ? state.view.stall : undefined });
 }
 
-async function listStallsUntil(until) {
-  state.earlierStalls = await fetchStalls(state.worker, until).catch(() => undefined);
-  chooseStall(undefined);
-}
-
-// Shows the longest stall that touched this second of a chart.
-async function explainSecond({ start, end }) {
-  byId("stalls-until").value = clock(end).slice(0, 5);
-  await listStallsUntil(end);
-  const within = state.earlierStalls?.filter(({ time, ms }) => Date.parse(time) + ms >= start);
-  chooseStall(within?.sort((a, b) => b.ms - a.ms)[0]);
+async function explainStretch(at) {
+  await changeView({ at, upTo: at.until, stall: undefined });
   byId("stalls").scrollIntoView({ block: "nearest" });
-}
-
-async function chooseWorker(id) {
-  state.worker = id;
-  listNewestStalls();
-  if (!state.paused) return refresh();
-  state.stalls = await fetchStalls(id, Date.parse(state.stats.time)).catch(() => state.stalls);
-  render();
 }
 
 function togglePause() {
   if (!state.stats) return;
   state.paused = !state.paused;
-  setText(byId("pause"), state.paused ? "Resume" : "Pause");
   if (state.paused) stopRefreshing();
   else refresh();
   render();
 }
 
-function chooseTheme(theme) {
-  document.documentElement.dataset.theme = byId("theme").value = theme;
-  localStorage.setItem(THEME_KEY, theme);
-}
-
-function onChange(id, handle) {
-  byId(id).addEventListener("change", ({ target }) => handle(target.value));
-}
-
-onChange("worker", (value) => chooseWorker(value === "all" ? value : Number(value)));
-onChange("theme", chooseTheme);
-onChange("stalls-until", (time) =>
-  time ? listStallsUntil(lastOccurrence(time, Date.parse(state.stats.time))) : listNewestStalls(),
-);
-onChange("period", (value) => {
-  state.periodSeconds = Number(value);
-  render();
-});
-byId("stalls-newest").addEventListener("click", listNewestStalls);
-byId("pause").addEventListener("click", togglePause);
-byId("token-form").addEventListener("submit", (event) => {
+function saveRawAnswer(event) {
+  if (!hasToken() || !event.target.href) return;
   event.preventDefault();
-  setToken(byId("token").value.trim());
-  event.target.reset();
-  refresh();
-});
-document.addEventListener("visibilitychange", () => document.hidden || state.paused || refresh());
-window.addEventListener("resize", render);
+  download(event.target.getAttribute("href"), event.target.dataset.file).catch(refresh);
+}
 
-chooseTheme(localStorage.getItem(THEME_KEY) ?? "system");
+syncOptions(
+  byId("period"),
+  Object.entries(PERIODS).map(([key, { name }]) => [key, `Last ${name}`]),
+  state.view.period,
+);
+onChange("worker", (value) => chooseWorker(value === "all" ? value : Number(value)));
+onChange("period", (period) => changeView({ period }));
+byId("pause").addEventListener("click", togglePause);
+byId("raw-links").addEventListener("click", saveRawAnswer);
+document.addEventListener("visibilitychange", () => document.hidden || state.paused || refresh());
+window.addEventListener("hashchange", () => changeView(viewInAddress()));
+window.addEventListener("resize", render);
+listenToStalls(state, changeView);
+startFrame(refresh);
 refresh();

@@ -5,6 +5,7 @@ import { amount, duration, percent } from "./format.js";
 import { samplesSince } from "./history.js";
 import { ALL_PHASES, phaseName } from "./phases.js";
 import { lines, roundUp, scales, stacked } from "./plot.js";
+import { PERIODS } from "./view.js";
 
 const PHASE_SERIES = ALL_PHASES.map((phase, i) => ({
   name: phaseName(phase),
@@ -94,7 +95,7 @@ function updateWorkerRow(row, worker, samples, { phaseScale, lagScale }) {
 }
 
 // All rows share their scales, so that the odd one stands out.
-function showWorkers({ stats, slots, worker: chosen }, period, onWorker) {
+function showWorkers({ stats, slots, view }, period, onWorker) {
   const samples = new Map(
     stats.workers.map(({ id }) => [id, samplesSince(slots, id, period.from)]),
   );
@@ -116,15 +117,15 @@ function showWorkers({ stats, slots, worker: chosen }, period, onWorker) {
     (worker) => makeWorkerRow(worker, onWorker),
     (row, worker) => updateWorkerRow(row, worker, samples.get(worker.id), shared),
   );
-  markChosen(workerRows, chosen);
+  markChosen(workerRows, view.worker);
 }
 
-export function showTrends(state, { onWorker, onSecond }) {
+export function showTrends(state, { onWorker, onStretch }) {
   const to = state.slots.at(-1)?.end ?? Date.parse(state.stats.time);
   const recordedMs = Math.max(SHORTEST_PERIOD_MS, to - (state.slots[0]?.start ?? to));
-  const period = { from: to - Math.min(1000 * state.periodSeconds, recordedMs), to };
-  const samples = samplesSince(state.slots, state.worker, period.from);
-  const drawing = { samples, ...period, onChoose: onSecond };
+  const period = { from: to - Math.min(1000 * PERIODS[state.view.period].seconds, recordedMs), to };
+  const samples = samplesSince(state.slots, state.view.worker, period.from);
+  const drawing = { samples, ...period, chosen: state.view.at, onChoose: onStretch };
   const isMarked = (sample) => sample.lagMax >= state.stats.stall_threshold_ms;
   for (const chart of charts) chart.show(drawing);
   lagChart.show({ ...drawing, isMarked });
