@@ -1,16 +1,10 @@
-/* Content that is streamed from a file in constant memory, or that has several ranges. */
+/* Bodies that are read from a file as the client takes them, or that have several ranges. */
 #pragma once
 
-#include "files/state.h"
-#include "http/syntax/ranges.h"
+#include "files/multipart.h"
 
 /* Gives the response a source for these ranges: as multipart/byteranges, if there are several.
- * Returns false without memory. */
+ * A single range must be of a variant that is not in memory. Returns false without memory. */
 bool download_start(struct files *files, ph_request *request, const struct entry *entry,
                     const struct variant *variant, const struct range *ranges, size_t range_count,
                     struct http_response *response);
-
-enum { MULTIPART_TYPE_MAX = 96 };
-
-/* Writes the Content-Type line of a response with several ranges, and returns its end. */
-char *put_multipart_type(char *out, const struct files *files, const struct variant *variant);

@@ -4,6 +4,7 @@ include src/files/cache/local.mk
 libcore_la_SOURCES += \
 	src/files/download.c src/files/download.h \
 	src/files/files.c src/files/files.h \
+	src/files/multipart.c src/files/multipart.h \
 	src/files/respond.c src/files/respond.h \
 	src/files/route.c \
 	src/files/state.h

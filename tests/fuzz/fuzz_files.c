@@ -1,6 +1,7 @@
 /* The input is a target, then field lines, for the real file server on a small tree with secrets in
  * and around it. The request is made twice: from the disk, and from the cache. */
 #include "files/files.h"
+#include "files/site/setup.h"
 #include "rig.h"
 
 #include <fcntl.h>
@@ -83,12 +84,12 @@ static void make_sites(void)
     struct site *site;
     struct error error;
     sites = sites_new();
-    require(sites && sites_add(sites, &site, &error) == 0 && !site_set_root(site, root, &error));
-    require(sites_add(sites, &site, &error) == 0 && !site_set_root(site, root, &error));
+    require(sites && sites_add(sites, &site, &error) == 0 && !site_set(site, "root", root, &error));
+    require(sites_add(sites, &site, &error) == 0 && !site_set(site, "root", root, &error));
     require(!site_add_host(site, "*.app", &error) &&
-            !site_set_fallback(site, "/index.html", &error));
-    require(!site_set_not_found(site, "/a.txt", &error));
-    require(!site_add_header(site, "*.txt", "Cache-Control: no-store", &error));
+            !site_set(site, "fallback", "/index.html", &error));
+    require(!site_set(site, "not-found", "/a.txt", &error));
+    require(!site_set(site, "header", "*.txt Cache-Control: no-store", &error));
 }
 
 static void handle(ph_request *request, void *arg)

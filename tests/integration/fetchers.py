@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping
 from contextlib import closing
 from email.message import Message
+from pathlib import Path
 
 from h2 import connection, events, settings  # type: ignore[import]
 
@@ -13,6 +15,7 @@ from harness import Connection, Daemon, Response, tls_client
 
 PROTOCOLS = ["http", "https", "h2"]
 SMALL_FILE_MAX = 256 * 1024
+MTIME = 1_600_000_000
 
 Headers = Mapping[str, str] | None
 
@@ -23,6 +26,15 @@ def let_changes_show() -> None:
 
 def let_stamps_settle() -> None:
     time.sleep(0.3)  # from then on, the server trusts a file's or folder's times
+
+
+def put(path: Path, content: bytes) -> Path:
+    """Writes in place, and with one mtime, which is the hardest change to see."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "r+b" if path.exists() else "wb") as file:
+        file.write(content)
+    os.utime(path, (MTIME, MTIME))
+    return path
 
 
 class Http1Fetcher:

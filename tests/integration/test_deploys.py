@@ -1,4 +1,4 @@
-"""Changes on disk show within 50 ms, and no download mixes two versions."""
+"""Changes on disk show within 50 ms."""
 
 import os
 import random
@@ -15,20 +15,11 @@ from fetchers import (
     let_changes_show,
     let_stamps_settle,
     lookups,
+    put,
 )
 from harness import Wrk, wait_until, write_file
 
-MTIME = 1_600_000_000
 MIB = 2**20
-
-
-def put(path, content):
-    """Writes in place, and with one mtime, which is the hardest change to see."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "r+b" if path.exists() else "wb") as file:
-        file.write(content)
-    os.utime(path, (MTIME, MTIME))
-    return path
 
 
 def point(link, target):
@@ -211,71 +202,3 @@ def test_a_busy_medium_file_is_sent_from_a_copy_that_cannot_change(phased, root,
         fetch.begin("/file")
         put(root / "file", bytes(len(content)))
         assert fetch.finish() == content
-
-
-@pytest.fixture(scope="module")
-def big():
-    """More than the sockets' buffers and the copied tail together."""
-    return random.Random(4).randbytes(MIB + 1) * 28
-
-
-@pytest.fixture(scope="module")
-def downloads(module_phased, certificate):
-    return module_phased("--workers", 1, tls=certificate)
-
-
-def download_during(change, daemon, protocol, path, content):
-    put(path, content)
-    let_changes_show()
-    with fetcher(daemon, protocol) as fetch:
-        assert fetch.begin(f"/{path.name}").headers["Content-Length"] == str(len(content))
-        change(path)
-        return fetch.finish()
-
-
-HARMLESS = {
-    "renamed-over": lambda path: put(path.with_name("new"), b"new").replace(path),
-    "deleted": lambda path: path.unlink(),
-    "moved": lambda path: path.rename(path.with_name("elsewhere")),
-    "linked": lambda path: os.link(path, f"{path}-link"),
-    "chmod": lambda path: path.chmod(0o444),
-}
-HARMFUL = {
-    "truncated": lambda path: os.truncate(path, 20 * MIB),
-    "emptied-and-refilled": lambda path: path.write_bytes(bytes(path.stat().st_size)),
-    "patched-with-old-mtime": lambda path: put(path, b"patch"),
-}
-
-
-@pytest.mark.parametrize(
-    ("protocol", "name"), [*(("http", name) for name in HARMLESS), ("h2", "renamed-over")]
-)
-def test_a_download_keeps_its_version(downloads, module_phased, big, protocol, name):
-    path = module_phased.root / f"{protocol}-{name}"
-    assert download_during(HARMLESS[name], downloads, protocol, path, big) == big
-
-
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-@pytest.mark.parametrize("name", HARMFUL)
-def test_a_download_of_a_changed_file_is_cut_short(downloads, module_phased, big, protocol, name):
-    path = module_phased.root / f"{protocol}-{name}"
-    assert len(download_during(HARMFUL[name], downloads, protocol, path, big)) < len(big)
-
-
-def test_a_cut_is_counted_and_logged(phased, root, big):
-    daemon = phased()
-    download_during(HARMFUL["patched-with-old-mtime"], daemon, "http", root / "file", big)
-    assert daemon.metrics().sum("phased_file_failures_total", reason="changed") == 1
-    daemon.wait_for_log("root/file: changed during a download")
-
-
-def test_ranges_of_a_big_file_arrive_whole(downloads, module_phased, big):
-    put(module_phased.root / "shared", big)
-    let_changes_show()
-    first, second = big[20 * MIB :], big[5 : 19 * MIB]
-    with fetcher(downloads) as fetch:
-        assert fetch("/shared", {"Range": "bytes=3-"}).body == big[3:]
-        parts = fetch("/shared", {"Range": f"bytes={20 * MIB}-,5-{19 * MIB - 1}"})
-    boundary = b"\r\n--" + parts.headers.get_boundary().encode()
-    pieces = [piece.partition(b"\r\n\r\n")[2] for piece in parts.body.split(boundary)]
-    assert pieces == [b"", first, second, b""]

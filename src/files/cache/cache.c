@@ -146,6 +146,9 @@ void cache_replace_content(struct cache *cache, struct entry *entry, struct vari
     cache->found.bytes -= freed;
     ref_drop(variant->content.owner);
     variant->content = *content;
+    entry->streams = false;
+    for (unsigned i = 0; i < entry->variant_count; i++)
+        entry->streams |= !entry->variants[i].content.data;
     cache_touch(cache, entry);
     publish_size(cache);
 }

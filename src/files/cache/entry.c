@@ -19,6 +19,7 @@ void finding_init(struct finding *finding, const struct tree *tree, struct span 
 {
     *finding =
         (struct finding){.path = path, .lookup = {.tree = tree, .path = tree_path(tree, path)}};
+    finding->looked_up_at = now;
     finding->was_cached = previous && previous->status == ENTRY_FILE;
     if (!previous || !entry_is_recently_read(previous, now))
         return;
@@ -46,6 +47,7 @@ static bool take_file(struct descriptors *descriptors, struct buffers *buffers,
     variant->stamp = file->stamp;
     variant->medium = file->medium;
     variant->tag = file->tag;
+    variant->start_hash = file->start_hash;
     variant->content.length = (size_t)file->stamp.size;
     if (file->content) {
         buffers_count_content(buffers, file->content);
@@ -76,6 +78,7 @@ static bool add_variant(struct descriptors *descriptors, struct buffers *buffers
     } else if (!take_file(descriptors, buffers, finding, variant)) {
         return false;
     }
+    entry->streams |= !variant->content.data;
     if (variant->content.data && !variant->content.in_file)
         entry->bytes += variant->content.length + ALLOCATOR_OVERHEAD;
     return true;
@@ -175,6 +178,7 @@ static int assemble(struct descriptors *descriptors, struct buffers *buffers,
         .bytes = size + ALLOCATOR_OVERHEAD,
         .folder_stamp = lookup->folder.stamp,
         .lane = finding->crossed ? finding->lane : NO_LANE,
+        .looked_up_at = finding->looked_up_at,
         .read_at = loop_now(buffers->context->loop),
     };
     list_init(&entry->used);

@@ -16,7 +16,9 @@ struct variant {
     struct descriptor *descriptor; /* a small file may get one when it is revalidated */
     struct stamp stamp;
     enum medium medium;
-    uint64_t tag;
+    uint64_t tag, start_hash;
+    uint64_t identity[2]; /* these two are for respond.c, and start as zeros */
+    uint8_t verdict;
 };
 
 enum entry_status { ENTRY_FILE = 200, ENTRY_FOLDER = 301, ENTRY_DENIED = 403, ENTRY_MISSING = 404 };
@@ -25,6 +27,7 @@ struct entry {
     struct table_node node; /* its site and path */
     uint64_t fresh_until;
     enum entry_status status;
+    bool streams;     /* a variant is read from its file as it is sent */
     bool direct;      /* route.c has decided that this file answers requests for this very text */
     unsigned offered; /* 1 << coding for each sibling that is not older than the file */
 
@@ -34,7 +37,8 @@ struct entry {
     size_t bytes;
     struct folder *folder; /* if the entry follows it, as it was at folder_stamp */
     struct stamp folder_stamp;
-    uint64_t lane;       /* of the mount that it took a crossing to reach, or NO_LANE */
+    uint64_t lane; /* of the mount that it took a crossing to reach, or NO_LANE */
+    uint64_t looked_up_at;
     uint64_t read_at;    /* of its oldest content */
     uint64_t doubted_at; /* when a check last failed, which the same callback need not repeat */
     unsigned renewals;   /* times that it was found unchanged, or streamed */
@@ -51,7 +55,7 @@ struct finding {
     struct folder *folder;  /* the lookup's, or NULL */
     uint64_t lane;          /* that it ran in */
     bool crossed, was_cached;
-    uint64_t fresh_until;
+    uint64_t looked_up_at, fresh_until;
 };
 
 /* Prepares the lookup. It takes no reference to `previous`, and does not copy `path`. */

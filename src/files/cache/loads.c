@@ -81,10 +81,11 @@ static void search(struct disk_job *job)
 {
     struct load *load = container_of(job, struct load, job);
     struct finding *finding = &load->finding;
+    finding->looked_up_at = larger(clock_now(), finding->looked_up_at);
     if (!load->from_root && lookup_within(&finding->lookup, -1, load->within->fd, false))
         return;
     load->from_root = true;
-    finding->fresh_until = clock_now() + FRESH_TIME;
+    finding->fresh_until = finding->looked_up_at + FRESH_TIME;
     lookup_from_root(&finding->lookup, finding->crossed);
 }
 
@@ -290,6 +291,8 @@ static uint64_t not_before(const struct loads *loads, uint64_t asked_at)
 bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at)
 {
     if (asked_at < entry->fresh_until) {
+        if (!load_answers(entry, asked_at) && !entry_streams_unchanged(entry))
+            return false;
         counter_add(&loads->context->figures->hits, 1);
         return true;
     }

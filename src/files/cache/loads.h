@@ -44,6 +44,14 @@ struct load_result {
 void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buffers);
 /* Forgets all that is cached, which points into the sites before these. */
 void loads_begin_afresh(struct loads *loads, const struct sites *sites);
+
+/* Whether an entry, as it stands, may answer a request made at `asked_at`. What is in memory is a
+ * whole version even if the file has just changed. What is streamed must be checked first. */
+static inline bool load_answers(const struct entry *entry, uint64_t asked_at)
+{
+    return asked_at < entry->fresh_until && (!entry->streams || asked_at <= entry->looked_up_at);
+}
+
 /* Whether a cached entry may answer a request made at `asked_at`. It never waits for a disk. */
 bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at);
 /* For a request made at `asked_at`. Returns 0 or -errno: -EBUSY for a full queue. */

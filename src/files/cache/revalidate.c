@@ -15,6 +15,17 @@ static bool held_unchanged(struct variant *variant)
     return true;
 }
 
+bool entry_streams_unchanged(struct entry *entry)
+{
+    for (unsigned i = 0; i < entry->variant_count; i++) {
+        struct variant *variant = &entry->variants[i];
+        if (!variant->content.data &&
+            (variant->medium == MEDIUM_REMOTE || !held_unchanged(variant)))
+            return false;
+    }
+    return true;
+}
+
 static bool has_same_bytes(const struct variant *variant, int fd, const struct stamp *stamp)
 {
     size_t length = variant->content.length;

@@ -2,15 +2,18 @@
 
 #include "base/bounds.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
-enum { BIG_PIECE = 256 * 1024, SMALL_PIECE = 32 * 1024, BIG_PIECE_BYTES_MAX = 32 * 1024 * 1024 };
+enum { BIG_PIECE = 256 * 1024, SMALL_PIECE = 32 * 1024, BIG_PIECE_BYTES_MAX = 16 * 1024 * 1024 };
+
+static atomic_size_t big_piece_bytes; /* of all workers */
 
 static void free_content(struct ref *ref)
 {
     struct content *content = container_of(ref, struct content, ref);
     if (content->buffers) {
-        *content->count -= content->size;
+        content->buffers->content_bytes -= content->size;
         ref_drop(&content->buffers->context->ref);
     }
     free(content);
@@ -24,24 +27,28 @@ struct content *content_new(size_t size)
     return content;
 }
 
-static void count_in(struct buffers *buffers, size_t *count, struct content *content)
+void buffers_count_content(struct buffers *buffers, struct content *content)
 {
     content->buffers = buffers;
-    content->count = count;
-    *count += content->size;
+    buffers->content_bytes += content->size;
     ref_hold(&buffers->context->ref);
 }
 
-void buffers_count_content(struct buffers *buffers, struct content *content)
+static void free_big_piece(struct ref *ref)
 {
-    count_in(buffers, &buffers->content_bytes, content);
+    struct content *piece = container_of(ref, struct content, ref);
+    atomic_fetch_sub_explicit(&big_piece_bytes, piece->size, memory_order_relaxed);
+    free(piece);
 }
 
-struct content *buffers_take_piece(struct buffers *buffers, uint64_t wanted)
+struct content *piece_buffer_new(uint64_t wanted)
 {
-    size_t limit = buffers->piece_bytes < BIG_PIECE_BYTES_MAX ? BIG_PIECE : SMALL_PIECE;
-    struct content *piece = content_new((size_t)smaller(wanted, limit));
-    if (piece)
-        count_in(buffers, &buffers->piece_bytes, piece);
+    bool big = wanted > SMALL_PIECE &&
+               atomic_load_explicit(&big_piece_bytes, memory_order_relaxed) < BIG_PIECE_BYTES_MAX;
+    struct content *piece = content_new((size_t)smaller(wanted, big ? BIG_PIECE : SMALL_PIECE));
+    if (piece && big) {
+        piece->ref.destroy = free_big_piece;
+        atomic_fetch_add_explicit(&big_piece_bytes, piece->size, memory_order_relaxed);
+    }
     return piece;
 }

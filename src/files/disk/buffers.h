@@ -3,17 +3,16 @@
 
 #include "files/disk/context.h"
 
-/* A worker's count of what its buffers take, wherever they are held. */
+/* A worker's count of its content, wherever that is held. */
 struct buffers {
     struct files_context *context;
     size_t content_bytes; /* of small files, also evicted ones that responses still hold */
-    size_t piece_bytes;
 };
 
 struct content {
     struct ref ref;
     struct buffers *buffers; /* once it is counted there */
-    size_t *count, size;
+    size_t size;
     _Alignas(16) char bytes[];
 };
 
@@ -21,5 +20,6 @@ struct content {
 struct content *content_new(size_t size);
 /* Counts a small file's content until it is freed. */
 void buffers_count_content(struct buffers *buffers, struct content *content);
-/* Room for some or all of `wanted`: for less while slow clients hold many. NULL without memory. */
-struct content *buffers_take_piece(struct buffers *buffers, uint64_t wanted);
+/* Room for some or all of `wanted`: for less while the process's slow clients hold many pieces.
+ * NULL without memory. */
+struct content *piece_buffer_new(uint64_t wanted);

@@ -1,5 +1,6 @@
 #include "files/disk/calls.h"
 
+#include "base/bounds.h"
 #include "base/clock.h"
 #include "base/list.h"
 
@@ -12,6 +13,7 @@
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* A write sets the time first and copies afterwards, so a clock tick is not enough to wait. */
 #define SETTLE_TIME (250 * NS_PER_MS)
@@ -90,14 +92,10 @@ bool stamp_same_file(const struct stamp *a, const struct stamp *b)
     return a->inode == b->inode && a->device == b->device;
 }
 
-bool stamp_looks_same(const struct stamp *a, const struct stamp *b)
-{
-    return stamp_same_file(a, b) && a->size == b->size && same_time(a->modified, b->modified);
-}
-
 bool stamp_equals(const struct stamp *a, const struct stamp *b)
 {
-    return stamp_looks_same(a, b) && same_time(a->changed, b->changed) && a->links == b->links;
+    return stamp_same_file(a, b) && a->size == b->size && same_time(a->modified, b->modified) &&
+           same_time(a->changed, b->changed) && a->links == b->links;
 }
 
 enum medium disk_medium(int fd)
@@ -145,6 +143,27 @@ bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, cha
     vector.iov_base = out;
     int flags = medium == MEDIUM_MEMORY ? 0 : RWF_NOWAIT; /* tmpfs refuses the flag */
     return length == 0 || preadv2(fd, &vector, 1, (off_t)offset, flags) == (ssize_t)length;
+}
+
+int disk_hash_start(int fd, enum medium medium, const struct stamp *stamp, bool cached,
+                    uint64_t *hash)
+{
+    char bytes[FILE_START];
+    ssize_t count = (ssize_t)smaller(stamp->size, sizeof bytes);
+    if (!cached)
+        count = disk_read(fd, bytes, (size_t)count, 0);
+    else if (!disk_read_cached(fd, medium, stamp, bytes, (size_t)count, 0))
+        count = -EAGAIN;
+    if (count < 0)
+        return (int)count;
+    *hash = XXH3_64bits(bytes, (size_t)count);
+    return 0;
+}
+
+/* POSIX has reads and seeks wait for a write, but on ext4 and tmpfs only this kind of seek does. */
+void disk_await_write(int fd)
+{
+    lseek(fd, 0, SEEK_DATA);
 }
 
 bool disk_send(int sink, int fd, size_t length, uint64_t offset)

@@ -28,8 +28,6 @@ int stamp_take(int fd, struct stamp *stamp);
 /* For a folder that may turn out to be remote: it does not ask the server. */
 int stamp_take_cached(int fd, struct stamp *stamp);
 bool stamp_same_file(const struct stamp *a, const struct stamp *b);
-/* The same file, size and mtime. */
-bool stamp_looks_same(const struct stamp *a, const struct stamp *b);
 bool stamp_equals(const struct stamp *a, const struct stamp *b);
 /* Whether nothing can have changed between the two. */
 static inline bool stamp_holds(const struct stamp *before, const struct stamp *now)
@@ -49,5 +47,13 @@ ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset);
 /* Reads all of it, or returns false. */
 bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, char *out,
                       size_t length, uint64_t offset);
+
+enum { FILE_START = 4096 };
+
+/* Hashes the first FILE_START bytes, or all that the stamp says there are. */
+int disk_hash_start(int fd, enum medium medium, const struct stamp *stamp, bool cached,
+                    uint64_t *hash);
+/* Returns once a write that is under way has ended. */
+void disk_await_write(int fd);
 /* Passes all of the range to `sink` within the kernel. Returns false if it could not. */
 bool disk_send(int sink, int fd, size_t length, uint64_t offset);

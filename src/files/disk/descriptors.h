@@ -3,11 +3,6 @@
 
 #include "files/disk/queues.h"
 
-/* A part of a file that the pool has brought into memory, where it is taken to stay for a while. */
-struct warm_range {
-    uint64_t start, end, until;
-};
-
 struct descriptors {
     struct disk_queues *queues;
     size_t count;
@@ -20,7 +15,8 @@ struct descriptor {
     struct descriptors *all;
     struct list closing;
     uint64_t lane;
-    struct warm_range warm; /* the latest, for all its downloads to share */
+    uint64_t
+        whole_hash; /* of the version that it was opened for, once a download has read it all */
     int fd;
 };
 

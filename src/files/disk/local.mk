@@ -6,4 +6,5 @@ libcore_la_SOURCES += \
 	src/files/disk/lookup.c src/files/disk/lookup.h \
 	src/files/disk/name_set.c src/files/disk/name_set.h \
 	src/files/disk/open.c src/files/disk/open.h \
-	src/files/disk/queues.c src/files/disk/queues.h
+	src/files/disk/queues.c src/files/disk/queues.h \
+	src/files/disk/reader.c src/files/disk/reader.h

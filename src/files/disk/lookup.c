@@ -10,7 +10,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { READ_ATTEMPTS = 3, TICK_WAIT_MS = 20, ALWAYS_IN_MEMORY = 4096 };
+enum { READ_ATTEMPTS = 5, TICK_WAIT_MS = 20 };
 
 struct search {
     struct lookup *lookup;
@@ -112,24 +112,44 @@ static int tag_large(struct found_file *file, bool cached)
     const uint64_t facts[] = {stamp->inode, stamp->size, timespec_ns(stamp->modified),
                               timespec_ns(stamp->changed), ambiguous ? clock_now() : 0};
     file->tag = XXH3_64bits(facts, sizeof facts);
-    return 0;
+    /* HEAD and ranges may still work, so an I/O error is left for the download to meet. */
+    int err = disk_hash_start(file->fd, file->medium, stamp, cached, &file->start_hash);
+    return cached ? err : 0;
 }
 
-/* A file that never holds still is served as it was last read, and not trusted afterwards. */
+/* For a small file whose stamp cannot vouch for what was read: a second reading has to agree. */
+static int read_small_twice(struct found_file *file, bool *agree)
+{
+    int err = read_small(file, false);
+    uint64_t first = file->tag;
+    disk_await_write(file->fd);
+    if (!err)
+        err = read_small(file, false);
+    *agree = file->tag == first;
+    return err;
+}
+
+/* A file that never holds still, such as a busy log, is served if the bytes read from it do. */
 static int read_steadily(struct found_file *file, bool cached)
 {
     for (int attempt = 1;; attempt++) {
-        bool small = file->stamp.size <= SMALL_FILE_MAX;
+        struct stamp before = file->stamp;
+        bool agree = true;
+        int err = 0;
+        if (before.size > SMALL_FILE_MAX)
+            err = tag_large(file, cached);
+        else if (before.settled)
+            err = read_small(file, cached);
+        else
+            err = cached ? -EAGAIN : read_small_twice(file, &agree);
         struct stamp after;
-        int err = small ? read_small(file, cached) : tag_large(file, cached);
-        if (err || (err = stamp_take(file->fd, &after)) || stamp_equals(&file->stamp, &after))
+        if (err || (err = stamp_take(file->fd, &after)) || (agree && stamp_equals(&before, &after)))
             return err;
-        if (cached)
-            return -EAGAIN;
         file->stamp.settled = false;
-        if (attempt == READ_ATTEMPTS)
-            return 0;
+        if (cached || attempt == READ_ATTEMPTS)
+            return agree && !cached ? 0 : -EAGAIN;
         file->stamp = after;
+        file->stamp.settled = false;
         free(file->content);
         file->content = NULL;
     }
@@ -150,7 +170,8 @@ static int examine(const struct search *search, enum coding coding)
     file->unchanged = stamp_holds(&lookup->known[coding], &file->stamp);
     if (!file->unchanged)
         err = read_steadily(file, search->flags & DISK_CACHED);
-    if (lookup->saves_memory && file->stamp.size > ALWAYS_IN_MEMORY) {
+    if (lookup->saves_memory && file->content && file->stamp.size > FILE_START) {
+        file->start_hash = XXH3_64bits(file->content->bytes, FILE_START);
         free(file->content);
         file->content = NULL;
     }

@@ -16,7 +16,7 @@ struct found_file {
     enum medium medium;
     bool unchanged;          /* it has the known stamp, so nothing was read */
     struct content *content; /* of a small file */
-    uint64_t tag;
+    uint64_t tag, start_hash;
 };
 
 struct found_folder {

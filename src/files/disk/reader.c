@@ -1,0 +1,149 @@
+#include "files/disk/reader.h"
+
+#include "base/bounds.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { CHECK_BUFFER = 128 * 1024, CHECKED_AT_ONCE = 8 * 1024 * 1024 };
+
+void reader_init(struct reader *reader, int fd, enum medium medium, const struct version *version,
+                 const struct range *ranges, size_t range_count)
+{
+    *reader = (struct reader){
+        .fd = fd,
+        .medium = medium,
+        .version = *version,
+        .ranges = ranges,
+        .read.range = ranges,
+        .checked.range = ranges,
+        .doubted = !version->stamp.settled,
+    };
+    for (size_t i = 0; i < range_count; i++)
+        reader->length += ranges[i].length;
+}
+
+void reader_destroy(struct reader *reader)
+{
+    XXH3_freeState(reader->sent);
+    XXH3_freeState(reader->again);
+    XXH3_freeState(reader->whole);
+}
+
+static uint64_t offset_of(const struct position *position)
+{
+    return position->range->offset + position->in_range;
+}
+
+static void advance(struct position *position, size_t length)
+{
+    position->in_all += length;
+    position->in_range += length;
+    if (position->in_range == position->range->length) {
+        position->range++;
+        position->in_range = 0;
+    }
+}
+
+static int hash_more(XXH3_state_t **state, const char *bytes, size_t length)
+{
+    if (!*state) {
+        if (!(*state = XXH3_createState()))
+            return -ENOMEM;
+        XXH3_64bits_reset(*state);
+    }
+    XXH3_64bits_update(*state, bytes, length);
+    return 0;
+}
+
+static int read_exactly(int fd, char *out, size_t length, uint64_t offset)
+{
+    ssize_t count = disk_read(fd, out, length, offset);
+    return count < 0 ? (int)count : (size_t)count < length ? -ECANCELED : 0;
+}
+
+static bool reads_whole_file(const struct reader *reader)
+{
+    return reader->ranges[0].length == reader->version.stamp.size;
+}
+
+static int note_read(struct reader *reader, const char *bytes, size_t length)
+{
+    struct version *version = &reader->version;
+    struct stamp now;
+    int err = stamp_take(reader->fd, &now);
+    if (err)
+        return err;
+    version->stamp.atime_due = now.atime_due;
+    if (stamp_equals(&version->stamp, &now))
+        reader->vouched += length;
+    else
+        reader->doubted = true;
+    advance(&reader->read, length);
+    bool whole = reads_whole_file(reader);
+    if (!reader->doubted && (whole ? version->whole_hash != 0 : reader_at_end(reader))) {
+        reader->unhashed += length;
+        return 0;
+    }
+    err = hash_more(&reader->sent, bytes, length);
+    if (!err && whole && !reader->doubted && reader_at_end(reader))
+        version->whole_hash = XXH3_64bits_digest(reader->sent);
+    return err;
+}
+
+int reader_read(struct reader *reader, char *out, size_t length, bool cached)
+{
+    uint64_t offset = offset_of(&reader->read);
+    int err = 0;
+    if (!cached)
+        err = read_exactly(reader->fd, out, length, offset);
+    else if (!disk_read_cached(reader->fd, reader->medium, &reader->version.stamp, out, length,
+                               offset))
+        err = -EAGAIN;
+    return err ? err : note_read(reader, out, length);
+}
+
+static int read_again(struct reader *reader, char *buffer)
+{
+    struct position *at = &reader->checked;
+    size_t length = (size_t)smaller(at->range->length - at->in_range, CHECK_BUFFER);
+    size_t skipped =
+        (size_t)smaller(length, reader->unhashed - smaller(reader->unhashed, at->in_all));
+    int err = read_exactly(reader->fd, buffer, length, offset_of(at));
+    if (!err && reader->unhashed > 0)
+        err = hash_more(&reader->whole, buffer, length);
+    advance(at, length);
+    return err ? err : hash_more(&reader->again, buffer + skipped, length - skipped);
+}
+
+/* A file that was replaced before the first read agrees with itself, but the headers describe the
+ * version before. Its first bytes give that away. */
+static bool is_same_version(const struct reader *reader)
+{
+    const struct version *version = &reader->version;
+    uint64_t start_hash = 0;
+    if (reader->vouched < smaller(reader->length, FILE_START) &&
+        (disk_hash_start(reader->fd, reader->medium, &version->stamp, false, &start_hash) != 0 ||
+         start_hash != version->start_hash))
+        return false;
+    return XXH3_64bits_digest(reader->again) == XXH3_64bits_digest(reader->sent) &&
+           (!reader->whole || XXH3_64bits_digest(reader->whole) == version->whole_hash);
+}
+
+int reader_check(struct reader *reader)
+{
+    char *buffer = malloc(CHECK_BUFFER);
+    if (!buffer)
+        return -ENOMEM;
+    if (reader->checked.in_all == 0)
+        disk_await_write(reader->fd);
+    uint64_t pause_at = smaller(reader->checked.in_all + CHECKED_AT_ONCE, reader->length);
+    int err = 0;
+    while (!err && reader->checked.in_all < pause_at)
+        err = read_again(reader, buffer);
+    free(buffer);
+    if (err || reader->checked.in_all < reader->length)
+        return err;
+    reader->doubted = false;
+    return is_same_version(reader) ? 0 : -ECANCELED;
+}
