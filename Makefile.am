@@ -5,7 +5,7 @@ AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DXXH_INLINE_ALL \
 	-I$(srcdir)/src -I$(srcdir)/src/include -I$(builddir)/src \
 	$(EVENT_CFLAGS) $(OPENSSL_CFLAGS) $(NGHTTP2_CFLAGS) $(URING_CFLAGS) $(JANSSON_CFLAGS) \
 	$(SQLITE_CFLAGS) $(COMPRESS_CFLAGS) $(UNWIND_CFLAGS) $(CRYPT_CFLAGS) \
-	$(XXHASH_CFLAGS) $(INIH_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
+	$(XXHASH_CFLAGS) $(SYSTEMD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes \
 	$(WERROR_CFLAGS) -fvisibility=hidden -fPIC -fno-semantic-interposition -fno-plt \
 	-fstack-protector-strong -fstack-clash-protection $(MODE_CFLAGS)
@@ -25,7 +25,7 @@ libcore_la_SOURCES =
 libcore_la_LIBADD = $(EVENT_LIBS) $(OPENSSL_LIBS) $(NGHTTP2_LIBS) $(URING_LIBS) $(JANSSON_LIBS) \
 	$(SQLITE_LIBS) $(COMPRESS_LIBS) $(UNWIND_LIBS) $(CRYPT_LIBS) -lm
 libserver_la_SOURCES =
-libserver_la_LIBADD = $(INIH_LIBS) $(SYSTEMD_LIBS)
+libserver_la_LIBADD = $(SYSTEMD_LIBS)
 LDADD = libserver.la libcore.la
 # Without LTO a test links in a moment, and --wrap reaches every call.
 UNIT_LIBS = $(NO_LTO) $(LDADD) $(CMOCKA_LIBS)
@@ -41,6 +41,7 @@ include src/http/local.mk
 include src/http/h2/local.mk
 include src/http/log/local.mk
 include src/files/site/local.mk
+include src/files/compress/local.mk
 include src/files/local.mk
 include src/observe/local.mk
 include src/observe/dashboard/local.mk

@@ -31,12 +31,11 @@ PHASED_NEED([URING], [liburing >= 2.3], [liburing-dev])
 PHASED_NEED([JANSSON], [jansson >= 2.14], [libjansson-dev])
 PHASED_NEED([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
 PHASED_NEED([SQLITE], [sqlite3 >= 3.37], [libsqlite3-dev])
-PHASED_NEED([COMPRESS], [libbrotlienc libbrotlidec libzstd >= 1.4 libdeflate zlib],
-    [libbrotli-dev libzstd-dev libdeflate-dev zlib1g-dev])
+PHASED_NEED([COMPRESS], [libbrotlienc libbrotlidec libzstd >= 1.4 zlib],
+    [libbrotli-dev libzstd-dev zlib1g-dev])
 PHASED_NEED([JEMALLOC], [jemalloc >= 5.2], [libjemalloc-dev])
 PHASED_NEED([UNWIND], [libunwind-generic libdw], [libunwind-dev libdw-dev])
 PHASED_NEED([CRYPT], [libxcrypt], [libcrypt-dev])
-PHASED_NEED([INIH], [inih], [libinih-dev])
 PHASED_NEED([SYSTEMD], [libsystemd], [libsystemd-dev])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing packages (Debian's names):$missing])])
 
