@@ -1,6 +1,7 @@
 """HTTP's semantics for files, and the safe defaults, over every protocol."""
 
 import email
+import gzip
 import os
 import random
 import socket
@@ -314,3 +315,50 @@ def test_dates_that_mean_nothing(daemon, module_phased):
         else:
             modified = parsedate_to_datetime(response.headers["Last-Modified"])
             assert modified <= parsedate_to_datetime(response.headers["Date"])
+
+
+@pytest.mark.parametrize("mtime", [315532801, 499162500, 946684800], ids=["1980", "1985", "2000"])
+def test_a_build_tools_date_validates_nothing(daemon, module_phased, mtime):
+    os.utime(write_file(module_phased.root / f"built/{mtime}", "replaced"), (mtime, mtime))
+    let_changes_show()
+    date = formatdate(mtime, usegmt=True)
+    for headers in ({"If-Modified-Since": date}, {"If-Range": date, "Range": "bytes=2-"}):
+        response = daemon.get(f"/built/{mtime}", headers)
+        assert (response.status, response.text) == (200, "replaced")
+        assert response.headers["Last-Modified"] is None
+
+
+PAGES = {
+    "bare": ("<p>café".encode(), True),
+    "ascii": (b"<p>charset=latin1", True),
+    "empty": (b"", True),
+    "declared": ("<META CharSet = 'UTF-8'>é".encode(), True),
+    "large": ("<p>€".encode() + "€".encode() * 300_000, True),
+    "latin": ("<p>café".encode("latin-1"), False),
+    "utf-16": ("<p>cafe".encode("utf-16-le"), False),
+    "jis": ("<p>日本".encode("iso-2022-jp"), False),
+    "other": (b'<meta charset="windows-1251">', False),
+    "equiv": (b'<meta http-equiv="Content-Type"\r\n content="text/html; charset=EUC-KR">', False),
+    "xml": (b'<?xml version="1.0" encoding="ISO-8859-1"?><html/>', False),
+    "large-other": (b"<meta charset=big5>" + b" " * 300_000, False),
+    "large-latin": (b" " * 600_000 + "é".encode("latin-1"), False),
+}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_html_is_labelled_utf8_only_if_it_is(daemon, module_phased, name):
+    content, labelled = PAGES[name]
+    write_file(module_phased.root / f"pages/{name}.html", content)
+    for _ in range(2):
+        let_changes_show()
+        response = daemon.get(f"/pages/{name}.html")
+        assert response.headers["Content-Type"] == "text/html" + "; charset=utf-8" * labelled
+
+
+def test_svgz_has_its_type_and_coding(daemon, module_phased):
+    content = gzip.compress(b"<svg>" + b"<g/>" * 999, 0)
+    write_file(module_phased.root / "drawing.svgz", content)
+    let_changes_show()
+    response = daemon.get("/drawing.svgz", {"Accept-Encoding": "br, gzip"})
+    assert response.headers["Content-Type"] == "image/svg+xml"
+    assert (response.headers.get_all("Content-Encoding"), response.body) == (["gzip"], content)

@@ -1,24 +1,19 @@
 #include "files/cache/entry.h"
 
-#include "files/site/header_rules.h"
+#include "files/cache/headers.h"
 #include "files/site/path.h"
-#include "http/syntax/syntax.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-enum {
-    OWN_FIELDS_MAX = 224, /* besides the media type */
-    /* Reproducible builds date every file at the epoch, give or take a second or a time zone. */
-    PLACEHOLDER_DATE_MAX = 24 * 3600,
-    ALLOCATOR_OVERHEAD = 48,
-};
+enum { ALLOCATOR_OVERHEAD = 48 };
 
 void finding_init(struct finding *finding, const struct tree *tree, struct span path,
                   struct entry *previous, uint64_t now)
 {
     *finding =
         (struct finding){.path = path, .lookup = {.tree = tree, .path = tree_path(tree, path)}};
+    finding->lookup.is_page = span_equals(site_media_type(tree->site, path), SPAN("text/html"));
     finding->looked_up_at = now;
     finding->was_cached = previous && previous->status == ENTRY_FILE;
     if (!previous || !entry_is_recently_read(previous, now))
@@ -47,6 +42,7 @@ static bool take_file(struct descriptors *descriptors, struct buffers *buffers,
     variant->stamp = file->stamp;
     variant->medium = file->medium;
     variant->tag = file->tag;
+    variant->utf8_page = file->utf8_page;
     variant->start_hash = file->start_hash;
     variant->content.length = (size_t)file->stamp.size;
     if (file->content) {
@@ -84,84 +80,15 @@ static bool add_variant(struct descriptors *descriptors, struct buffers *buffers
     return true;
 }
 
-/* Some compressors copy the source's time only to the second. */
-static bool is_older(struct timespec sibling, struct timespec source)
-{
-    if (sibling.tv_sec != source.tv_sec)
-        return sibling.tv_sec < source.tv_sec;
-    return sibling.tv_nsec != 0 && sibling.tv_nsec < source.tv_nsec;
-}
-
-static char *put_line(char *out, struct span name, struct span value)
-{
-    return put_span(put_span(put_span(out, name), value), SPAN("\r\n"));
-}
-
-static char *put_etag(char *out, const struct variant *variant)
-{
-    *out++ = '"';
-    for (int shift = 60; shift >= 0; shift -= 4)
-        *out++ = "0123456789abcdef"[variant->tag >> shift & 15];
-    return put_span(put_span(out, coding_names[variant->coding].suffix), SPAN("\""));
-}
-
-static char *put_last_modified(char *out, struct variant *variant, time_t now)
-{
-    time_t modified = variant->stamp.modified.tv_sec;
-    if (modified > now) /* RFC 9110 section 8.8.2.1 */
-        modified = now;
-    variant->validators.modified = modified > PLACEHOLDER_DATE_MAX ? modified : 0;
-    if (variant->validators.modified == 0)
-        return out;
-    return put_span(put_http_date(put_span(out, SPAN("Last-Modified: ")), modified), SPAN("\r\n"));
-}
-
-static char *put_fields(char *out, struct variant *variant, bool varies,
-                        const struct site_fields *site_fields, time_t now)
-{
-    const char *start = variant->fields = out;
-    if (site_fields->content_type.length > 0)
-        out = put_line(out, SPAN("Content-Type: "), site_fields->content_type);
-    variant->type_end = (uint16_t)(out - start);
-    if (variant->coding != CODING_IDENTITY)
-        out = put_line(out, SPAN("Content-Encoding: "), coding_names[variant->coding].token);
-    out = put_last_modified(put_span(out, SPAN("Accept-Ranges: bytes\r\n")), variant, now);
-    variant->etag_start = (uint16_t)(out - start);
-    char *etag = put_span(out, SPAN("ETag: "));
-    out = put_etag(etag, variant);
-    variant->validators.etag = span_between(etag, out);
-    out = put_span(out, varies ? SPAN("\r\nVary: Accept-Encoding\r\n") : SPAN("\r\n"));
-    out = put_span(out, site_default_fields(site_fields));
-    variant->plain_end = (uint16_t)((size_t)(out - start) + site_fields->plain_length);
-    out = put_span(out, buffer_span(&site_fields->lines));
-    variant->secure_end = (uint16_t)(out - start);
-    return out;
-}
-
-/* Returns false if the fields depend on the time, and so cannot be kept. */
-static bool render_variants(struct entry *entry, char *out, const struct site_fields *site_fields)
-{
-    for (unsigned i = 1; i < entry->variant_count; i++)
-        if (!is_older(entry->variants[i].stamp.modified, entry->variants[0].stamp.modified))
-            entry->offered |= 1U << entry->variants[i].coding;
-    time_t now = time(NULL);
-    bool lasting = true;
-    for (unsigned i = 0; i < entry->variant_count; i++) {
-        out = put_fields(out, &entry->variants[i], entry->variant_count > 1, site_fields, now);
-        lasting &= entry->variants[i].stamp.modified.tv_sec <= now;
-    }
-    return lasting;
-}
-
 static int assemble(struct descriptors *descriptors, struct buffers *buffers,
                     struct finding *finding, enum entry_status status,
-                    const struct site_fields *site_fields, struct entry **made)
+                    const struct headers *headers, struct entry **made)
 {
     const struct lookup *lookup = &finding->lookup;
     size_t count = 0;
     for (enum coding coding = 0; coding < CODING_COUNT; coding++)
         count += lookup->files[coding].error == 0;
-    size_t fields = OWN_FIELDS_MAX + site_fields->content_type.length + site_fields->lines.length;
+    size_t fields = headers_size(headers);
     size_t size =
         sizeof(struct entry) + count * (sizeof(struct variant) + fields) + finding->path.length;
     struct entry *entry = malloc(size);
@@ -190,8 +117,7 @@ static int assemble(struct descriptors *descriptors, struct buffers *buffers,
             return -ENOMEM;
         }
     }
-    if (render_variants(entry, path_end, site_fields) && lookup->follows_folder &&
-        finding->folder) {
+    if (headers_render(headers, entry, path_end) && lookup->follows_folder && finding->folder) {
         entry->folder = finding->folder;
         ref_hold(&entry->folder->ref);
     }
@@ -216,21 +142,24 @@ static int status_of(const struct lookup *lookup)
     }
 }
 
+static bool is_utf8_page(const struct finding *finding)
+{
+    const struct found_file *file = &finding->lookup.files[CODING_IDENTITY];
+    return file->unchanged ? finding->previous->variants[0].utf8_page : file->utf8_page;
+}
+
 int entry_make(struct descriptors *descriptors, struct buffers *buffers, struct finding *finding,
                struct entry **entry)
 {
-    struct span path = finding->path;
-    struct site_fields site_fields = {0};
+    struct headers headers = {0};
     int status = status_of(&finding->lookup);
     int err = status < 0 ? status : 0;
-    if (status == ENTRY_FILE) {
-        site_fields.content_type = site_media_type(finding->lookup.tree->site, path);
-        err = site_fields_render(finding->lookup.tree->site, path, true, &site_fields);
-    }
+    if (status == ENTRY_FILE)
+        err = headers_prepare(&headers, finding->lookup.tree->site, finding->path,
+                              is_utf8_page(finding));
     if (!err)
-        err =
-            assemble(descriptors, buffers, finding, (enum entry_status)status, &site_fields, entry);
-    buffer_free(&site_fields.lines);
+        err = assemble(descriptors, buffers, finding, (enum entry_status)status, &headers, entry);
+    headers_free(&headers);
     lookup_release(&finding->lookup);
     return err;
 }

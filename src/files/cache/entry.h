@@ -19,6 +19,7 @@ struct variant {
     uint64_t tag, start_hash;
     uint64_t identity[2]; /* these two are for respond.c, and start as zeros */
     uint8_t verdict;
+    bool utf8_page;
 };
 
 enum entry_status { ENTRY_FILE = 200, ENTRY_FOLDER = 301, ENTRY_DENIED = 403, ENTRY_MISSING = 404 };

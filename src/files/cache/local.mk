@@ -2,6 +2,7 @@ libcore_la_SOURCES += \
 	src/files/cache/cache.c src/files/cache/cache.h \
 	src/files/cache/entry.c src/files/cache/entry.h \
 	src/files/cache/folders.c src/files/cache/folders.h \
+	src/files/cache/headers.c src/files/cache/headers.h \
 	src/files/cache/loads.c src/files/cache/loads.h \
 	src/files/cache/revalidate.c src/files/cache/revalidate.h \
 	src/files/cache/sealed.c src/files/cache/sealed.h

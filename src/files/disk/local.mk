@@ -1,6 +1,7 @@
 libcore_la_SOURCES += \
 	src/files/disk/buffers.c src/files/disk/buffers.h \
 	src/files/disk/calls.c src/files/disk/calls.h \
+	src/files/disk/charset.c src/files/disk/charset.h \
 	src/files/disk/context.c src/files/disk/context.h \
 	src/files/disk/descriptors.c src/files/disk/descriptors.h \
 	src/files/disk/lookup.c src/files/disk/lookup.h \

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/list.h"
 #include "base/table.h"
+#include "files/disk/charset.h"
 #include "files/disk/open.h"
 #include "files/site/path.h"
 
@@ -155,6 +156,17 @@ static int read_steadily(struct found_file *file, bool cached)
     }
 }
 
+static int examine_page(struct found_file *file, bool cached)
+{
+    if (file->content)
+        file->utf8_page = page_is_utf8((struct span){file->content->bytes, file->content->size});
+    else if (cached)
+        return -EAGAIN;
+    else
+        file->utf8_page = page_file_is_utf8(file->fd);
+    return 0;
+}
+
 static int examine(const struct search *search, enum coding coding)
 {
     struct lookup *lookup = search->lookup;
@@ -170,6 +182,8 @@ static int examine(const struct search *search, enum coding coding)
     file->unchanged = stamp_holds(&lookup->known[coding], &file->stamp);
     if (!file->unchanged)
         err = read_steadily(file, search->flags & DISK_CACHED);
+    if (!err && !file->unchanged && lookup->is_page && coding == CODING_IDENTITY)
+        err = examine_page(file, search->flags & DISK_CACHED);
     if (lookup->saves_memory && file->content && file->stamp.size > FILE_START) {
         file->start_hash = XXH3_64bits(file->content->bytes, FILE_START);
         free(file->content);

@@ -17,6 +17,7 @@ struct found_file {
     bool unchanged;          /* it has the known stamp, so nothing was read */
     struct content *content; /* of a small file */
     uint64_t tag, start_hash;
+    bool utf8_page;
 };
 
 struct found_folder {
@@ -31,6 +32,7 @@ struct lookup {
     struct stamp known[CODING_COUNT]; /* of the versions that the caller has; or zeros */
     unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
     int first_reserved_fd;            /* as in files_limits */
+    bool is_page;                     /* HTML, whose encoding is to be found out */
     bool saves_memory; /* keep a descriptor in place of all but the smallest content */
 
     struct found_folder root;

@@ -2,6 +2,17 @@
 
 #include "http/syntax/syntax.h"
 
+bool date_is_placeholder(time_t date)
+{
+    enum {
+        YEAR_1990 = 631152000,  /* before it: the epoch (Nix), 1980 (ZIP, buildpacks), 1985 (npm) */
+        YEAR_2000 = 946684800,  /* Bazel's tar files */
+        YEAR_2010 = 1262304000, /* Bazel's JAR files */
+        CARGO_DATE = 1153704088,
+    };
+    return date < YEAR_1990 || date == YEAR_2000 || date == YEAR_2010 || date == CARGO_DATE;
+}
+
 /* Cutting at commas can split a stranger's tag, but no part of one is a whole, quoted tag. */
 static bool lists_etag(struct span list, struct span etag, bool weak_matches)
 {

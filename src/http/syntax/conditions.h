@@ -10,6 +10,9 @@ struct validators {
     time_t modified;  /* 0 if the file has no real date */
 };
 
+/* Whether build tools give this date to every version of every file, so that it validates none. */
+bool date_is_placeholder(time_t date);
+
 static inline bool conditions_present(const struct http_head *head)
 {
     return head->fields[FIELD_IF_MATCH].data || head->fields[FIELD_IF_NONE_MATCH].data ||

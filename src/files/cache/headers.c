@@ -1,0 +1,112 @@
+#include "files/cache/headers.h"
+
+#include "files/site/path.h"
+#include "http/syntax/syntax.h"
+
+enum { OWN_FIELDS_MAX = 256 }; /* besides the media type */
+
+int headers_prepare(struct headers *headers, const struct site *site, struct span path,
+                    bool utf8_page)
+{
+    struct site_fields *rules = &headers->rules;
+    *headers = (struct headers){.site = site};
+    int err = site_fields_render(site, path, true, rules);
+    if (!rules->content_type.data) {
+        rules->content_type = site_media_type(site, path);
+        headers->charset = utf8_page ? SPAN("; charset=utf-8") : SPAN("");
+    }
+    headers->gzipped = span_equals_nocase(path_extension(path), SPAN("svgz"));
+    return err;
+}
+
+void headers_free(struct headers *headers)
+{
+    buffer_free(&headers->rules.lines);
+}
+
+size_t headers_size(const struct headers *headers)
+{
+    return OWN_FIELDS_MAX + headers->rules.content_type.length + headers->rules.lines.length;
+}
+
+static bool rules_set_coding(const struct headers *headers)
+{
+    for (struct span lines = buffer_span(&headers->rules.lines); lines.length > 0;) {
+        struct span line = span_cut(&lines, '\n');
+        if (span_equals_nocase(span_cut(&line, ':'), SPAN("Content-Encoding")))
+            return true;
+    }
+    return false;
+}
+
+/* Some compressors copy the source's time only to the second. */
+static bool is_older(struct timespec sibling, struct timespec source)
+{
+    if (sibling.tv_sec != source.tv_sec)
+        return sibling.tv_sec < source.tv_sec;
+    return sibling.tv_nsec != 0 && sibling.tv_nsec < source.tv_nsec;
+}
+
+static char *put_line(char *out, struct span name, struct span value)
+{
+    return put_span(put_span(put_span(out, name), value), SPAN("\r\n"));
+}
+
+static char *put_etag(char *out, const struct variant *variant)
+{
+    *out++ = '"';
+    for (int shift = 60; shift >= 0; shift -= 4)
+        *out++ = "0123456789abcdef"[variant->tag >> shift & 15];
+    return put_span(put_span(out, coding_names[variant->coding].suffix), SPAN("\""));
+}
+
+static char *put_last_modified(char *out, struct variant *variant, time_t now)
+{
+    time_t modified = variant->stamp.modified.tv_sec;
+    if (modified > now) /* RFC 9110 section 8.8.2.1 */
+        modified = now;
+    variant->validators.modified = date_is_placeholder(modified) ? 0 : modified;
+    if (variant->validators.modified == 0)
+        return out;
+    return put_span(put_http_date(put_span(out, SPAN("Last-Modified: ")), modified), SPAN("\r\n"));
+}
+
+static char *put_fields(char *out, struct variant *variant, bool varies,
+                        const struct headers *headers, time_t now)
+{
+    const struct site_fields *site_fields = &headers->rules;
+    const char *start = variant->fields = out;
+    if (site_fields->content_type.length > 0)
+        out = put_line(put_span(out, SPAN("Content-Type: ")), site_fields->content_type,
+                       headers->charset);
+    variant->type_end = (uint16_t)(out - start);
+    if (variant->coding != CODING_IDENTITY)
+        out = put_line(out, SPAN("Content-Encoding: "), coding_names[variant->coding].token);
+    else if (headers->gzipped && !rules_set_coding(headers))
+        out = put_span(out, SPAN("Content-Encoding: gzip\r\n"));
+    out = put_last_modified(put_span(out, SPAN("Accept-Ranges: bytes\r\n")), variant, now);
+    variant->etag_start = (uint16_t)(out - start);
+    char *etag = put_span(out, SPAN("ETag: "));
+    out = put_etag(etag, variant);
+    variant->validators.etag = span_between(etag, out);
+    out = put_span(out, varies ? SPAN("\r\nVary: Accept-Encoding\r\n") : SPAN("\r\n"));
+    out = put_span(out, site_default_fields(site_fields));
+    variant->plain_end = (uint16_t)((size_t)(out - start) + site_fields->plain_length);
+    out = put_span(out, buffer_span(&site_fields->lines));
+    variant->secure_end = (uint16_t)(out - start);
+    return out;
+}
+
+bool headers_render(const struct headers *headers, struct entry *entry, char *out)
+{
+    for (unsigned i = 1; i < entry->variant_count && !headers->gzipped; i++)
+        if (!is_older(entry->variants[i].stamp.modified, entry->variants[0].stamp.modified))
+            entry->offered |= 1U << entry->variants[i].coding;
+    time_t now = time(NULL);
+    bool lasting = true;
+    for (unsigned i = 0; i < entry->variant_count; i++) {
+        out = put_fields(out, &entry->variants[i], entry->variant_count > 1, headers, now);
+        lasting &= entry->variants[i].stamp.modified.tv_sec <= now;
+    }
+    return lasting;
+}

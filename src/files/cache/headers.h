@@ -1,0 +1,23 @@
+/* The header lines of an entry's responses, which are rendered once, when it is made. */
+#pragma once
+
+#include "files/cache/entry.h"
+#include "files/site/header_rules.h"
+
+/* What the lines say besides the facts of each file. All zeros is for an entry with no file. */
+struct headers {
+    const struct site *site;
+    struct site_fields rules;
+    struct span charset; /* to follow the media type */
+    bool gzipped;        /* the file is by its nature, and is always sent as such */
+};
+
+/* For a clean path. Returns 0, -ENOMEM or -E2BIG; call headers_free in any case. */
+int headers_prepare(struct headers *headers, const struct site *site, struct span path,
+                    bool utf8_page);
+void headers_free(struct headers *headers);
+/* The most that one variant's lines take. */
+size_t headers_size(const struct headers *headers);
+/* Writes the lines of the entry's variants at `out`, and decides which are offered. Returns false
+ * if they depend on the time, and so cannot be kept. */
+bool headers_render(const struct headers *headers, struct entry *entry, char *out);
