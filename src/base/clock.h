@@ -18,6 +18,12 @@ static inline struct timespec ns_timespec(uint64_t ns)
     return (struct timespec){(time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S)};
 }
 
+/* 0 if `later` is not later. */
+static inline uint64_t ns_between(uint64_t earlier, uint64_t later)
+{
+    return later > earlier ? later - earlier : 0;
+}
+
 static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now;

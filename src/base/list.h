@@ -71,3 +71,15 @@ static inline void list_move_all(struct list *to, struct list *from)
     list_append(from, to);
     list_remove(from);
 }
+
+/* Moves all the nodes of `from` to the end of `to`, without visiting them. */
+static inline void list_append_all(struct list *to, struct list *from)
+{
+    if (list_empty(from))
+        return;
+    from->next->prev = to->prev;
+    to->prev->next = from->next;
+    from->prev->next = to;
+    to->prev = from->prev;
+    list_init(from);
+}

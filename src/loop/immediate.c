@@ -1,6 +1,7 @@
 #include "loop/loop.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 struct ph_immediate {
     struct task task;
@@ -25,7 +26,7 @@ void ph_immediate_clear(ph_immediate *immediate)
     if (immediate->held)
         list_append(&immediate->loop->spent_immediates, &immediate->task.node);
     else
-        block_release(&immediate->loop->blocks, immediate, sizeof *immediate);
+        free(immediate);
 }
 
 static void run_immediate(struct task *task)
@@ -41,15 +42,14 @@ bool immediate_discard(struct task *task)
 {
     if (task->run != run_immediate)
         return false;
-    block_release(&container_of(task, ph_immediate, task)->loop->blocks, task,
-                  sizeof(ph_immediate));
+    free(task);
     return true;
 }
 
 int ph_set_immediate(ph_loop *loop, const char *name, ph_fn *fn, void *arg,
                      ph_immediate **immediate)
 {
-    ph_immediate *made = block_allocate(&loop->blocks, sizeof *made);
+    ph_immediate *made = malloc(sizeof *made);
     if (!made)
         return -ENOMEM;
     *made = (ph_immediate){.loop = loop, .fn = fn, .arg = arg, .held = immediate != NULL};

@@ -5,9 +5,6 @@
 #include <stdlib.h>
 
 enum { NODE_POOL_THREADS = 4, PENDING_ROUNDS = 8 };
-enum { GROUP_MAX = 64, STREAK_PER_GROUP = 4 };
-
-#define QUICK_GROUP (4 * NS_PER_US)
 
 static bool queued(const ph_loop *loop, enum task_queue queue)
 {
@@ -19,7 +16,7 @@ static void invoke(ph_loop *loop, ph_phase phase, struct task *task)
     loop->phase = phase;
     meter_callback_begin(loop->meter, phase, task->name);
     task->run(task);
-    meter_callback_end(loop->meter);
+    meter_callback_end(loop->meter, loop_update_clock(loop));
 }
 
 static bool invoke_next(ph_loop *loop, enum task_queue queue, ph_phase phase)
@@ -35,41 +32,6 @@ static bool drain_due(const ph_loop *loop)
     return queued(loop, QUEUE_TICK) || queued(loop, QUEUE_MICROTASK) || queued(loop, QUEUE_DRAINED);
 }
 
-/* A drain that is due comes first, unless this is that drain. */
-static bool may_go_on(const ph_loop *loop, const struct list *queue, ph_phase phase)
-{
-    return !list_empty(queue) && (phase >= PH_PHASE_NEXT_TICK || !drain_due(loop));
-}
-
-/* How many callbacks may share a clock reading, after `streak` quick ones of their name. */
-static size_t group_limit(size_t streak)
-{
-    return streak / STREAK_PER_GROUP < GROUP_MAX ? streak / STREAK_PER_GROUP : GROUP_MAX;
-}
-
-/* Runs the queue until it is empty or a drain is due. A clock reading costs more than a small
- * callback, so neighbours of one name are timed as a group while they are quick. */
-static inline void invoke_all(ph_loop *loop, struct list *queue, ph_phase phase)
-{
-    const char *name = NULL;
-    size_t streak = 0;
-    while (may_go_on(loop, queue, phase)) {
-        if (task_of(queue->next)->name != name)
-            streak = 0;
-        name = task_of(queue->next)->name;
-        loop->phase = phase;
-        meter_callback_begin(loop->meter, phase, name);
-        size_t limit = group_limit(streak);
-        size_t count = 0;
-        do {
-            struct task *task = task_of(list_shift(queue));
-            task->run(task);
-        } while (++count < limit && may_go_on(loop, queue, phase) &&
-                 task_of(queue->next)->name == name);
-        streak = meter_group_end(loop->meter, count) < QUICK_GROUP ? streak + count : 0;
-    }
-}
-
 static void drain(ph_loop *loop)
 {
     if (!drain_due(loop))
@@ -77,8 +39,10 @@ static void drain(ph_loop *loop)
     ph_phase phase = loop->phase;
     meter_drain_begin(loop->meter);
     do {
-        invoke_all(loop, &loop->queues[QUEUE_TICK], PH_PHASE_NEXT_TICK);
-        invoke_all(loop, &loop->queues[QUEUE_MICROTASK], PH_PHASE_MICROTASK);
+        while (invoke_next(loop, QUEUE_TICK, PH_PHASE_NEXT_TICK))
+            continue;
+        while (invoke_next(loop, QUEUE_MICROTASK, PH_PHASE_MICROTASK))
+            continue;
     } while (queued(loop, QUEUE_TICK) || invoke_next(loop, QUEUE_DRAINED, PH_PHASE_MICROTASK));
     meter_drain_end(loop->meter);
     loop->phase = phase;
@@ -144,11 +108,7 @@ static void run_check(ph_loop *loop)
     if (list_empty(&loop->immediates) && !queued(loop, QUEUE_OUTPUT))
         return;
     begin_phase(loop, PH_PHASE_CHECK);
-    list_move_all(&loop->batch, &loop->immediates);
-    while (!list_empty(&loop->batch)) {
-        invoke_all(loop, &loop->batch, PH_PHASE_CHECK);
-        drain(loop);
-    }
+    run_batch(loop, &loop->immediates);
     run_batch(loop, &loop->queues[QUEUE_OUTPUT]);
     meter_phase_end(loop->meter);
 }
@@ -156,17 +116,18 @@ static void run_check(ph_loop *loop)
 /* The last reading will do to see that nothing is due: no callback has run since. */
 static void run_timers(ph_loop *loop)
 {
-    if (!queued(loop, QUEUE_BEFORE_TIMERS) && timers_deadline(&loop->timers) > loop->meter->now)
+    if (!queued(loop, QUEUE_BEFORE_TIMERS) && timers_deadline(&loop->timers) > loop->now)
         return;
     begin_phase(loop, PH_PHASE_TIMERS);
     run_batch(loop, &loop->queues[QUEUE_BEFORE_TIMERS]);
-    timers_run(loop, clock_now());
+    timers_run(loop, loop_update_clock(loop));
     meter_phase_end(loop->meter);
 }
 
 /* One iteration. Ticks, then microtasks, drain after every callback in every phase. */
 static int turn(ph_loop *loop)
 {
+    loop->iterations++;
     meter_iteration_begin(loop->meter);
     run_phase(loop, PH_PHASE_PENDING, &loop->queues[QUEUE_PENDING]);
     run_phase(loop, PH_PHASE_IDLE, &loop->idle_hooks);
@@ -185,7 +146,8 @@ int ph_loop_run(ph_loop *loop)
     if (loop->running)
         return -EBUSY;
     loop->running = true;
-    meter_run_begin(loop->meter);
+    loop->busy_from = loop_update_clock(loop);
+    meter_run_begin(loop->meter, loop->now);
     drain(loop);
     int err = 0;
     if (alive(loop) && !loop->stopping) {
@@ -194,7 +156,8 @@ int ph_loop_run(ph_loop *loop)
             err = turn(loop);
         while (!err && alive(loop) && !loop->stopping);
     }
-    meter_run_end(loop->meter);
+    loop->busy_from = NEVER;
+    meter_run_end(loop->meter, loop_update_clock(loop));
     loop->running = loop->stopping = false;
     loop->phase = PH_PHASE_TIMERS;
     return err;
@@ -207,6 +170,7 @@ int ph_loop_new(unsigned pool_threads, ph_loop **loop)
         return -ENOMEM;
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
         list_init(&made->queues[queue]);
+    made->busy_from = NEVER;
     list_init(&made->batch);
     list_init(&made->immediates);
     list_init(&made->spent_immediates);
@@ -216,7 +180,7 @@ int ph_loop_new(unsigned pool_threads, ph_loop **loop)
     list_init(&made->timers.disarmed);
     pool_init(&made->pool, pool_threads ? pool_threads : NODE_POOL_THREADS);
     int err = poller_init(made);
-    if (!err && !(made->meter = meter_new()))
+    if (!err && !(made->meter = meter_new(loop_update_clock(made))))
         err = -ENOMEM;
     if (err) {
         ph_loop_free(made);
@@ -248,12 +212,15 @@ void ph_loop_free(ph_loop *loop)
     for (int slot = SLOT_COUNT - 1; slot >= 0; slot--)
         if (loop->slots[slot])
             loop->slots[slot]->destroy(loop->slots[slot]);
+    for (struct attachment *attachment; (attachment = loop->attachments);) {
+        loop->attachments = attachment->next;
+        attachment->destroy(attachment);
+    }
     discard_all(&loop->immediates);
     discard_all(&loop->spent_immediates);
     discard_all(&loop->idle_hooks);
     discard_all(&loop->prepare_hooks);
     timers_destroy(&loop->timers);
-    block_cache_free(&loop->blocks);
     poller_destroy(&loop->poller);
     if (loop->meter)
         meter_free(loop->meter);
@@ -309,17 +276,23 @@ ph_phase ph_loop_phase(const ph_loop *loop)
 
 uint64_t loop_now(const ph_loop *loop)
 {
-    return loop->meter->now;
+    return loop->now;
+}
+
+uint64_t loop_stuck_for(const ph_loop *loop)
+{
+    uint64_t now = clock_now(); /* first, so that a delay here cannot age a turn that has ended */
+    return ns_between(loop->busy_from, now);
 }
 
 uint64_t ph_loop_now(const ph_loop *loop)
 {
-    return (loop->running ? loop_now(loop) : clock_now()) / NS_PER_MS;
+    return (loop->running ? loop->now : clock_now()) / NS_PER_MS;
 }
 
 uint64_t ph_loop_iteration(const ph_loop *loop)
 {
-    return counter_get(&loop->meter->iterations);
+    return loop->iterations;
 }
 
 const char *ph_phase_name(ph_phase phase)
@@ -327,6 +300,20 @@ const char *ph_phase_name(ph_phase phase)
     static const char *const names[] = {"timers", "pending", "idle",      "prepare",  "poll",
                                         "check",  "close",   "next_tick", "microtask"};
     return (size_t)phase < COUNT_OF(names) ? names[phase] : NULL;
+}
+
+void loop_attach(ph_loop *loop, struct attachment *attachment, attachment_fn *destroy)
+{
+    *attachment = (struct attachment){loop->attachments, destroy};
+    loop->attachments = attachment;
+}
+
+struct attachment *loop_attachment(const ph_loop *loop, attachment_fn *destroy)
+{
+    struct attachment *attachment = loop->attachments;
+    while (attachment && attachment->destroy != destroy)
+        attachment = attachment->next;
+    return attachment;
 }
 
 struct attachment **loop_slot(ph_loop *loop, enum loop_slot slot)

@@ -1,7 +1,6 @@
 /* The loop's state, for the files of src/loop. Other folders use task.h. */
 #pragma once
 
-#include "base/block_cache.h"
 #include "loop/meter/meter.h"
 #include "loop/task.h"
 
@@ -47,6 +46,9 @@ struct pool {
 
 struct ph_loop {
     struct meter *meter;
+    uint64_t now;               /* read after each callback, and around each wait */
+    _Atomic uint64_t busy_from; /* when this turn began, or when this sleep must end */
+    uint64_t iterations;
     struct list queues[QUEUE_COUNT];
     struct list batch; /* detached from a queue, and being run */
     struct list immediates, spent_immediates, idle_hooks, prepare_hooks, watches;
@@ -54,16 +56,21 @@ struct ph_loop {
     size_t immediate_refs; /* what keeps it awake, besides those and idle hooks */
     ph_phase phase;
     bool running, stopping;
-    struct block_cache blocks; /* for calls and immediates */
     struct timers timers;
     struct poller poller;
     struct pool pool;
+    struct attachment *attachments;
     struct attachment *slots[SLOT_COUNT];
 };
 
 static inline struct task *task_of(struct list *node)
 {
     return container_of(node, struct task, node);
+}
+
+static inline uint64_t loop_update_clock(ph_loop *loop)
+{
+    return loop->now = clock_now();
 }
 
 /* Runs one callback of the current phase, then drains. */

@@ -12,24 +12,12 @@ enum { LATE_PASSES = 8 };
 
 #define LONG_GAP (2 * NS_PER_MS)
 
-/* Without visiting the nodes, which are in another CPU's cache. */
-static void append_all(struct list *to, struct list *from)
-{
-    if (list_empty(from))
-        return;
-    from->next->prev = to->prev;
-    to->prev->next = from->next;
-    from->prev->next = to;
-    to->prev = from->prev;
-    list_init(from);
-}
-
 static void take_posts(evutil_socket_t fd, short events, void *arg)
 {
     (void)fd, (void)events;
     ph_loop *loop = arg;
     pthread_mutex_lock(&loop->poller.lock);
-    append_all(&loop->queues[QUEUE_POLL], &loop->poller.posted);
+    list_append_all(&loop->queues[QUEUE_POLL], &loop->poller.posted);
     pthread_mutex_unlock(&loop->poller.lock);
 }
 
@@ -141,7 +129,7 @@ static void note_look(struct poller *poller, uint64_t began, uint64_t now)
 
 bool loop_may_be_late(const ph_loop *loop)
 {
-    return loop->poller.late_passes > 0 || loop_now(loop) - loop->poller.looked_before >= LONG_GAP;
+    return loop->poller.late_passes > 0 || loop->now - loop->poller.looked_before >= LONG_GAP;
 }
 
 uint64_t loop_arrival_estimate(const ph_loop *loop)
@@ -151,14 +139,18 @@ uint64_t loop_arrival_estimate(const ph_loop *loop)
 
 int poller_wait(ph_loop *loop, uint64_t deadline)
 {
-    uint64_t began = loop_now(loop);
+    uint64_t began = loop->now;
     bool sleeps = deadline > began;
-    if (sleeps)
+    if (sleeps) {
         set_alarm(&loop->poller, deadline);
-    meter_wait_begin(loop->meter, sleeps ? deadline : 0);
+        atomic_store_explicit(&loop->busy_from, deadline, memory_order_relaxed);
+        began = loop_update_clock(loop);
+    }
+    meter_wait_begin(loop->meter, began, sleeps ? deadline : 0);
     int result = event_base_loop(loop->poller.base, EVLOOP_ONCE | (sleeps ? 0 : EVLOOP_NONBLOCK));
-    meter_wait_end(loop->meter);
-    note_look(&loop->poller, began, loop_now(loop));
+    atomic_store_explicit(&loop->busy_from, loop_update_clock(loop), memory_order_relaxed);
+    meter_wait_end(loop->meter, loop->now);
+    note_look(&loop->poller, began, loop->now);
     return result < 0 ? -EIO : 0;
 }
 

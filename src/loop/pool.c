@@ -1,8 +1,9 @@
 /* A loop's thread pool. Threads start when first needed, and take jobs in order. */
 #include "loop/loop.h"
 
+#include "base/thread.h"
+
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 
 static struct job *job_of(struct task *task)
@@ -52,7 +53,6 @@ static struct job *take_job(struct pool *pool)
 static void *run_thread(void *arg)
 {
     ph_loop *loop = arg;
-    pthread_setname_np(pthread_self(), "phased pool");
     pthread_mutex_lock(&loop->pool.lock);
     unsigned number = loop->pool.numbered++;
     pthread_mutex_unlock(&loop->pool.lock);
@@ -71,13 +71,8 @@ static void add_thread(ph_loop *loop)
     struct pool *pool = &loop->pool;
     if (!pool->threads && !(pool->threads = calloc(pool->thread_limit, sizeof *pool->threads)))
         return;
-    sigset_t all;
-    sigset_t saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    if (pthread_create(&pool->threads[pool->thread_count], NULL, run_thread, loop) == 0)
+    if (thread_start(&pool->threads[pool->thread_count], "phased pool", run_thread, loop) == 0)
         pool->thread_count++;
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
 }
 
 static void finish_job(struct task *task)
@@ -101,7 +96,7 @@ int job_submit(ph_loop *loop, struct job *job, const char *name, void (*work)(st
     task_init(&job->done, name, finish_job);
     pool->unfinished++;
     loop->refs++;
-    meter_job_submitted(loop->meter, job);
+    meter_job_submitted(loop->meter);
 
     pthread_mutex_lock(&pool->lock);
     list_append(&pool->queue, &job->done.node);
@@ -120,7 +115,7 @@ bool job_cancel(ph_loop *loop, struct job *job)
     if (waiting) {
         pool->unfinished--;
         loop->refs--;
-        meter_job_cancelled(loop->meter, job);
+        meter_job_cancelled(loop->meter);
     }
     return waiting;
 }

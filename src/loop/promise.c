@@ -7,11 +7,8 @@
 #include "loop/loop.h"
 
 #include <errno.h>
-#include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { SPARES_MAX = 16384 }; /* about 2 MiB */
 
 struct outcome {
     bool rejected;
@@ -46,7 +43,7 @@ struct ph_promise {
     bool locked; /* it takes no resolve, reject or follow */
     bool handled;
     bool is_finally;
-    struct list owned; /* last, because ASan guards the rest of a spare */
+    struct list owned; /* among all of its owner's */
 };
 
 static ph_promise *promise_of(struct task *hop)
@@ -60,37 +57,15 @@ static ph_promise *shift_promise(struct list *hops)
     return node ? container_of(node, ph_promise, hop.node) : NULL;
 }
 
-/* Out of line, like free_with_dependants, so that an ordinary hop need not save registers. */
-__attribute__((cold, noinline)) static ph_promise *allocate_promise(struct promise_owner *owner)
+ph_promise *promise_new(struct promise_owner *owner, const char *name)
 {
     ph_promise *promise = malloc(sizeof *promise);
     if (!promise)
         return NULL;
-    *promise = (ph_promise){.owner = owner};
-    list_init(&promise->hop.node);
+    *promise = (ph_promise){.owner = owner, .refs = 1};
+    task_init(&promise->hop, name, NULL);
     list_init(&promise->reactions);
     list_append(&owner->promises, &promise->owned);
-    owner->allocated++;
-    return promise;
-}
-
-static ph_promise *take_spare(struct promise_owner *owner)
-{
-    ph_promise *promise = owner->spare;
-    ASAN_UNPOISON_MEMORY_REGION(promise, sizeof *promise);
-    owner->spare = promise->partner;
-    return promise;
-}
-
-inline ph_promise *promise_new(struct promise_owner *owner, const char *name)
-{
-    ph_promise *promise = owner->spare ? take_spare(owner) : allocate_promise(owner);
-    if (!promise)
-        return NULL;
-    promise->hop.name = name;
-    promise->refs = 1;
-    promise->partner = NULL;
-    promise->settled = promise->locked = promise->handled = promise->is_finally = false;
     owner->count++;
     return promise;
 }
@@ -107,45 +82,23 @@ static void drop_onto(struct list *dead, ph_promise *promise)
         list_append(dead, &promise->hop.node);
 }
 
-/* A spare stays on its owner's list with its links in order, so little is left to set up. */
-static inline void free_promise(ph_promise *promise)
-{
-    struct promise_owner *owner = promise->owner;
-    if (owner->allocated - --owner->count > SPARES_MAX) {
-        owner->allocated--;
-        list_remove(&promise->owned);
-        free(promise);
-        return;
-    }
-    promise->partner = owner->spare;
-    owner->spare = promise;
-    ASAN_POISON_MEMORY_REGION(promise, offsetof(ph_promise, owned));
-}
-
 /* A work list rather than recursion, because a chain can be any length. */
-__attribute__((noinline)) static void free_with_dependants(ph_promise *promise)
+void ph_promise_release(ph_promise *promise)
 {
     struct list dead;
     list_init(&dead);
-    do {
+    drop_onto(&dead, promise);
+    while ((promise = shift_promise(&dead))) {
         for (ph_promise *waiter; (waiter = shift_promise(&promise->reactions));)
             drop_onto(&dead, waiter);
         drop_onto(&dead, promise->partner);
-        free_promise(promise);
-    } while ((promise = shift_promise(&dead)));
+        list_remove(&promise->owned);
+        promise->owner->count--;
+        free(promise);
+    }
 }
 
-inline void ph_promise_release(ph_promise *promise)
-{
-    if (!promise || --promise->refs > 0)
-        return;
-    if (promise->partner || !list_empty(&promise->reactions))
-        free_with_dependants(promise);
-    else
-        free_promise(promise);
-}
-
-static inline void settle(ph_promise *promise, struct outcome outcome)
+static void settle(ph_promise *promise, struct outcome outcome)
 {
     promise->outcome = outcome;
     promise->settled = promise->locked = true;
@@ -220,7 +173,7 @@ static void end_finally(ph_promise *promise, ph_promise *returned)
     start_following(promise, restorer);
 }
 
-inline void ph_promise_resolve(ph_promise *promise, void *value)
+void ph_promise_resolve(ph_promise *promise, void *value)
 {
     if (promise->locked)
         return;
@@ -268,6 +221,17 @@ static void run_callback(struct task *hop)
         settle(next, input);
     ph_promise_resolve(next, NULL);
     ph_promise_release(next);
+}
+
+bool promise_hop_calls_back(struct task *hop)
+{
+    const ph_promise *next = promise_of(hop);
+    if (hop->run != run_callback)
+        return false;
+    if (next->is_finally)
+        return true;
+    return next->outcome.rejected ? next->then.on_rejected != NULL
+                                  : next->then.on_fulfilled != NULL;
 }
 
 static int add_callback(ph_promise *source, ph_promise *made, ph_promise **next)
@@ -391,14 +355,12 @@ void promise_owner_init(struct promise_owner *owner, ph_loop *loop, ph_unhandled
 void promise_owner_clear(struct promise_owner *owner)
 {
     task_cancel(&owner->report);
-    while (owner->spare)
-        take_spare(owner);
     list_each (node, &owner->promises)
         task_cancel(&container_of(node, ph_promise, owned)->hop);
     list_each (node, &owner->promises)
         free(container_of(node, ph_promise, owned));
     list_init(&owner->promises);
-    owner->count = owner->allocated = 0;
+    owner->count = 0;
 }
 
 struct loop_promises {
@@ -421,16 +383,15 @@ static void log_unhandled(const char *name, int error, void *arg)
 
 static struct promise_owner *owner_for_loop(ph_loop *loop)
 {
-    struct attachment **slot = loop_slot(loop, SLOT_PROMISES);
-    if (!*slot) {
-        struct loop_promises *promises = malloc(sizeof *promises);
-        if (!promises)
-            return NULL;
-        promises->attachment.destroy = free_loop_promises;
-        promise_owner_init(&promises->owner, loop, log_unhandled, NULL);
-        *slot = &promises->attachment;
-    }
-    return &container_of(*slot, struct loop_promises, attachment)->owner;
+    struct attachment *found = loop_attachment(loop, free_loop_promises);
+    if (found)
+        return &container_of(found, struct loop_promises, attachment)->owner;
+    struct loop_promises *promises = malloc(sizeof *promises);
+    if (!promises)
+        return NULL;
+    promise_owner_init(&promises->owner, loop, log_unhandled, NULL);
+    loop_attach(loop, &promises->attachment, free_loop_promises);
+    return &promises->owner;
 }
 
 int ph_promise_new(ph_loop *loop, const char *name, ph_promise **promise)

@@ -10,8 +10,7 @@ struct promise_owner {
     ph_loop *loop;
     struct list *microtasks;
     struct list promises, rejected;
-    ph_promise *spare;       /* freed ones, kept for reuse and linked by `partner` */
-    size_t count, allocated; /* without the spares, and with them */
+    size_t count;
     struct task report;
     ph_unhandled_fn *on_unhandled;
     void *arg;
@@ -19,9 +18,11 @@ struct promise_owner {
 
 void promise_owner_init(struct promise_owner *owner, ph_loop *loop, ph_unhandled_fn *on_unhandled,
                         void *arg);
-/* Frees every promise, whoever refers to it, so cycles too. Not from one of their callbacks.
- * Every owner needs this at its end, for the spares. */
+/* Frees every promise, whoever refers to it, so cycles too. Not from one of their callbacks. */
 void promise_owner_clear(struct promise_owner *owner);
 
 /* As ph_promise_new. Returns NULL without memory. */
 ph_promise *promise_new(struct promise_owner *owner, const char *name);
+
+/* Whether a queued hop will call a callback, rather than only pass an outcome on. */
+bool promise_hop_calls_back(struct task *hop);

@@ -98,11 +98,20 @@ void timer_restart(ph_timer *timer, uint32_t ms);
 /* Disarms the timer. Unlike ph_timer_clear, it may be restarted. */
 void timer_stop(ph_timer *timer);
 
-/* State that a layer above keeps once per loop. The loop destroys it when freed. */
+/* State that a layer above keeps once per loop. Its `destroy` function runs when the loop is freed,
+ * latest attached first, and is also the key by which the layer finds it. */
+struct attachment;
+typedef void attachment_fn(struct attachment *attachment);
 struct attachment {
-    void (*destroy)(struct attachment *attachment);
+    struct attachment *next;
+    attachment_fn *destroy;
 };
-enum loop_slot { SLOT_NET, SLOT_PROMISES, SLOT_SCENARIO, SLOT_COUNT };
+
+void loop_attach(ph_loop *loop, struct attachment *attachment, attachment_fn *destroy);
+/* Returns NULL if there is none yet. */
+struct attachment *loop_attachment(const ph_loop *loop, attachment_fn *destroy);
+
+enum loop_slot { SLOT_NET, SLOT_COUNT };
 struct attachment **loop_slot(ph_loop *loop, enum loop_slot slot);
 
 /* When the running callback began, by the monotonic clock. Deadlines and freshness go by this. */
@@ -114,6 +123,9 @@ uint64_t loop_now(const ph_loop *loop);
 bool loop_may_be_late(const ph_loop *loop);
 /* Otherwise this is the best estimate, and less than 2 ms off. */
 uint64_t loop_arrival_estimate(const ph_loop *loop);
+
+/* Any thread: how long the loop has been kept from its events so far; 0 while it waits for them. */
+uint64_t loop_stuck_for(const ph_loop *loop);
 
 /* Any thread. */
 struct meter *loop_meter(ph_loop *loop);

@@ -232,18 +232,18 @@ static void a_stall_names_its_request_and_counts_those_delayed(void **state)
 /* Plays a sleep of 200 ms, and then a request that arrived `offset` after the sleep began. */
 static struct stall after_a_long_sleep(int64_t offset, bool woken_by_post, bool overdue)
 {
-    meter_run_begin(meter);
+    meter_run_begin(meter, clock_now());
     meter_phase_begin(meter, PH_PHASE_POLL);
-    meter_wait_begin(meter, overdue ? meter->now + 10 * MS : UINT64_MAX);
+    meter_wait_begin(meter, clock_now(), overdue ? meter->now + 10 * MS : UINT64_MAX);
     uint64_t arrived_at = meter->now + offset;
     pause_for(200 * MS);
-    meter_wait_end(meter);
+    meter_wait_end(meter, clock_now());
     meter_callback_begin(meter, PH_PHASE_POLL, "read");
     if (woken_by_post)
         meter_event_arrived(meter, meter->now);
     meter_request(meter, SPAN("GET"), SPAN("/"), offset ? arrived_at : meter->now);
-    meter_callback_end(meter);
-    meter_run_end(meter);
+    meter_callback_end(meter, clock_now());
+    meter_run_end(meter, clock_now());
     return longest_stall();
 }
 
@@ -289,7 +289,7 @@ static void a_reading_includes_the_span_in_progress(void **state)
     meter_read_lag(meter, meter->born_at + NS_PER_S, lag);
     assert_int_equal(lag[0], NS_PER_S);
 
-    meter_run_begin(meter);
+    meter_run_begin(meter, clock_now());
     meter_callback_begin(meter, PH_PHASE_CHECK, "stuck");
     uint64_t half = UINT64_C(1) << 30;
     uint64_t then = meter->now + 2 * half;
@@ -300,7 +300,7 @@ static void a_reading_includes_the_span_in_progress(void **state)
     assert_int_equal(sum_of(lag, histogram_bucket(half), HISTOGRAM_BUCKETS), half);
     assert_int_equal(sum_of(lag, 0, HISTOGRAM_BUCKETS), then - meter->born_at);
     assert_string_equal(meter_running(meter), "stuck");
-    meter_run_end(meter);
+    meter_run_end(meter, clock_now());
     assert_int_equal(meter_stuck_for(meter), 0);
 }
 

@@ -152,7 +152,6 @@ static void long_chains_settle_and_are_freed_without_recursion(void **state)
     watch(long_chain(first));
     ph_promise_release(first);
     assert_int_equal(owner.count, 0);
-    assert_in_range(owner.allocated, 1, 20000); /* the spares are bounded */
     run_and_expect("");
     promise_owner_clear(&owner);
 }

@@ -59,21 +59,18 @@ static inline uint64_t histogram_middle(unsigned bucket)
 /* Records `count` observations of `ns`. */
 static inline void histogram_add(struct histogram *histogram, uint64_t ns, uint64_t count)
 {
-    if (ns == 0) { /* as most requests' pool and disk stages are */
-        counter_add(&histogram->buckets[0], count);
-        return;
-    }
     counter_add(&histogram->buckets[histogram_bucket(ns)], count);
     counter_add(&histogram->sum, ns * count);
 }
 
-enum { STATUS_CODE_LIMIT = 600 };
+#define STATUS_CODE_LIMIT 600
 
 enum figure_kind {
     FIGURE_COUNTER,
     FIGURE_GAUGE,
     FIGURE_HISTOGRAM, /* a struct histogram, shown in seconds */
-    FIGURE_BY_STATUS, /* counter[STATUS_CODE_LIMIT], labelled `code` */
+    FIGURE_ARRAY,     /* counters, which the report labels by their index */
+    FIGURE_BY_STATUS = FIGURE_ARRAY,
 };
 
 /* One series on /metrics. Rows of one name are adjacent, and only the first needs help. */

@@ -10,12 +10,12 @@ enum { NAME_PROBES = 4 };
 
 static const char other[] = "other";
 
-struct meter *meter_new(void)
+struct meter *meter_new(uint64_t now)
 {
     struct meter *meter = calloc(1, sizeof *meter);
     if (!meter)
         return NULL;
-    meter->now = meter->born_at = clock_now();
+    meter->now = meter->born_at = now;
     meter->account = ACCOUNT_WAIT;
     meter->deadline = UINT64_MAX;
     for (int phase = 0; phase < PHASE_COUNT; phase++) {
@@ -59,10 +59,9 @@ static void enter(struct meter *meter, ph_phase phase)
     atomic_store_explicit(&meter->account, phase, memory_order_release);
 }
 
-/* Reads the clock, and returns the time since the last reading. */
-static uint64_t charge(struct meter *meter, unsigned account)
+/* Returns the time since the last clock reading. */
+static uint64_t charge(struct meter *meter, unsigned account, uint64_t now)
 {
-    uint64_t now = clock_now();
     uint64_t elapsed = now - meter->now;
     meter->now = now;
     counter_add(&meter->account_ns[account], elapsed);
@@ -89,38 +88,38 @@ static void begin_turn(struct meter *meter)
     counter_set(&meter->busy_since, meter->now);
 }
 
-static void end_turn(struct meter *meter)
+static void end_turn(struct meter *meter, uint64_t now)
 {
-    uint64_t tail = charge(meter, meter->phase);
+    uint64_t tail = charge(meter, meter->phase, now);
     counter_set(&meter->busy_since, 0);
     record(meter, TRACE_TURN, meter->phase, meter->turn.start);
     stall_note_turn(meter, tail);
 }
 
-static void fall_asleep(struct meter *meter, uint64_t deadline)
+static void fall_asleep(struct meter *meter, uint64_t now, uint64_t deadline)
 {
-    end_turn(meter);
+    end_turn(meter, now);
     counter_set(&meter->deadline, deadline);
     atomic_store_explicit(&meter->account, ACCOUNT_WAIT, memory_order_release);
 }
 
-static void wake_up(struct meter *meter)
+static void wake_up(struct meter *meter, uint64_t now)
 {
-    charge(meter, ACCOUNT_WAIT);
+    charge(meter, ACCOUNT_WAIT, now);
     counter_set(&meter->deadline, UINT64_MAX);
     enter(meter, PH_PHASE_POLL);
     begin_turn(meter);
 }
 
-void meter_run_begin(struct meter *meter)
+void meter_run_begin(struct meter *meter, uint64_t now)
 {
-    wake_up(meter);
+    wake_up(meter, now);
     stall_run_begin(meter);
 }
 
-void meter_run_end(struct meter *meter)
+void meter_run_end(struct meter *meter, uint64_t now)
 {
-    fall_asleep(meter, UINT64_MAX);
+    fall_asleep(meter, now, UINT64_MAX);
     stall_run_end(meter);
 }
 
@@ -236,17 +235,17 @@ static void note_slowest(struct turn *turn, const char *name, uint64_t elapsed)
         turn->slowest.request.length = 0;
 }
 
-uint64_t meter_group_end(struct meter *meter, size_t count)
+void meter_callback_end(struct meter *meter, uint64_t now)
 {
     struct turn *turn = &meter->turn;
-    uint64_t elapsed = charge(meter, meter->phase);
-    counter_add(&meter->callbacks[meter->phase], count);
-    turn->callbacks += count;
+    uint64_t elapsed = charge(meter, meter->phase, now);
+    counter_add(&meter->callbacks[meter->phase], 1);
+    turn->callbacks++;
 
     const char *name = atomic_load_explicit(&meter->running, memory_order_relaxed);
     struct callback_figures *named = find_name(meter, meter->phase, name);
     counter_add(&named->ns, elapsed);
-    counter_add(&named->calls, count);
+    counter_add(&named->calls, 1);
     named->turn_ns = elapsed + (named->turn == turn->number ? named->turn_ns : 0);
     named->turn = turn->number;
 
@@ -254,31 +253,25 @@ uint64_t meter_group_end(struct meter *meter, size_t count)
         note_slowest(turn, name, elapsed);
     if (elapsed >= SLOW_CALLBACK)
         record(meter, TRACE_CALLBACK, meter->phase, meter->now - elapsed);
-    return elapsed;
-}
-
-void meter_callback_end(struct meter *meter)
-{
-    meter_group_end(meter, 1);
 }
 
 /* A look that does not sleep is work: it belongs to poll, and to the turn that it ends. */
-void meter_wait_begin(struct meter *meter, uint64_t deadline)
+void meter_wait_begin(struct meter *meter, uint64_t now, uint64_t deadline)
 {
     atomic_store_explicit(&meter->running, NULL, memory_order_relaxed);
     if (deadline)
-        fall_asleep(meter, deadline);
+        fall_asleep(meter, now, deadline);
 }
 
-void meter_wait_end(struct meter *meter)
+void meter_wait_end(struct meter *meter, uint64_t now)
 {
     if (counter_get(&meter->busy_since)) {
-        end_turn(meter);
+        end_turn(meter, now);
         begin_turn(meter);
     } else {
         uint64_t start = meter->now;
         uint64_t deadline = counter_get(&meter->deadline);
-        wake_up(meter);
+        wake_up(meter, now);
         record(meter, TRACE_WAIT, PH_PHASE_POLL, start);
         stall_note_sleep(meter, start, deadline);
     }
@@ -290,15 +283,13 @@ void meter_timer_due(struct meter *meter, uint64_t deadline)
     histogram_add(&meter->timer_lateness, ns_between(deadline, meter->now), 1);
 }
 
-void meter_job_submitted(struct meter *meter, const struct job *job)
+void meter_job_submitted(struct meter *meter)
 {
-    (void)job;
     counter_add(&meter->jobs, 1);
 }
 
-void meter_job_cancelled(struct meter *meter, const struct job *job)
+void meter_job_cancelled(struct meter *meter)
 {
-    (void)job;
     counter_subtract(&meter->jobs, 1);
 }
 

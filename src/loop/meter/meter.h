@@ -1,8 +1,8 @@
 /* What the loop tells about itself. The loop's thread makes these calls, unless one says otherwise.
  *
- * The clock is read at the end of each callback, or group of quick ones, and all time since the
- * last reading goes to one account: a phase, or the wait. A turn runs from one look at the kernel's
- * events to the next. */
+ * The loop passes in each reading of its clock, and all time since the last one goes to one
+ * account: a phase, or the wait. A turn runs from one look at the kernel's events to the next.
+ * The meter only watches: nothing that the loop or the server does depends on it. */
 #pragma once
 
 #include "base/clock.h"
@@ -33,9 +33,9 @@ struct mark {
     uint64_t at, ns, calls;
 };
 
-/* Counters and atomics are for any thread to read: see meter_read.h. */
+/* Counters and atomics are for any thread to read: see read.h. */
 struct meter {
-    uint64_t now; /* the last clock reading: when the running callback, or its group, began */
+    uint64_t now; /* the last clock reading: when the running callback began */
     ph_phase phase;
     _Atomic unsigned account;
     _Atomic(const char *) running;
@@ -84,12 +84,12 @@ uint64_t meter_stuck_for(const struct meter *meter);
 const char *meter_running(const struct meter *meter);
 
 /* Returns NULL without memory. */
-struct meter *meter_new(void);
+struct meter *meter_new(uint64_t now);
 void meter_free(struct meter *meter);
 
 /* Around ph_loop_run. */
-void meter_run_begin(struct meter *meter);
-void meter_run_end(struct meter *meter);
+void meter_run_begin(struct meter *meter, uint64_t now);
+void meter_run_end(struct meter *meter, uint64_t now);
 
 void meter_iteration_begin(struct meter *meter);
 /* Around one pass of a phase that has something to do; an empty phase is not announced. */
@@ -100,24 +100,21 @@ void meter_drain_begin(struct meter *meter);
 void meter_drain_end(struct meter *meter);
 /* Around every callback. `phase` is the current one, or a tick queue within a drain. */
 void meter_callback_begin(struct meter *meter, ph_phase phase, const char *name);
-void meter_callback_end(struct meter *meter);
-/* In place of that, after `count` callbacks of the name. Returns their time. */
-uint64_t meter_group_end(struct meter *meter, size_t count);
+void meter_callback_end(struct meter *meter, uint64_t now);
 /* Around the call to the kernel, inside poll. `deadline` is when the wait should end at the
  * latest: 0 for one that does not sleep, UINT64_MAX for never. */
-void meter_wait_begin(struct meter *meter, uint64_t deadline);
-void meter_wait_end(struct meter *meter);
+void meter_wait_begin(struct meter *meter, uint64_t now, uint64_t deadline);
+void meter_wait_end(struct meter *meter, uint64_t now);
 
 /* Before a timer's callback. */
 void meter_timer_due(struct meter *meter, uint64_t deadline);
-void meter_job_submitted(struct meter *meter, const struct job *job);
-void meter_job_cancelled(struct meter *meter, const struct job *job);
+void meter_job_submitted(struct meter *meter);
+void meter_job_cancelled(struct meter *meter);
 /* Before the job's `done`. */
 void meter_job_finished(struct meter *meter, const struct job *job);
 
 /* From within a callback: */
-/* It turns out to be doing `name`, such as a TLS handshake. Not for a tick or an immediate,
- * which may be one of a group. */
+/* It turns out to be doing `name`, such as a TLS handshake. */
 void meter_rename(struct meter *meter, const char *name);
 /* It is handling an event that reached the kernel, or was posted, at `arrived_at`. */
 void meter_event_arrived(struct meter *meter, uint64_t arrived_at);

@@ -234,12 +234,9 @@ static void copy_request(struct request_text *text, struct span method, struct s
     size_t whole = method.length + 1 + target.length;
     method.length = smaller(method.length, REQUEST_TEXT_MAX - 1);
     target.length = smaller(target.length, REQUEST_TEXT_MAX - 1 - method.length);
-    /* GCC makes a bounded memcpy a `rep movs`, which is slow to start; it leaves memmove alone. */
-    if (method.length)
-        memmove(text->bytes, method.data, method.length);
-    text->bytes[method.length] = ' ';
-    if (target.length)
-        memmove(text->bytes + method.length + 1, target.data, target.length);
+    char *end = put_span(text->bytes, method);
+    *end++ = ' ';
+    put_span(end, target);
     text->length = (uint8_t)(method.length + 1 + target.length);
     text->cut = text->length < whole;
 }

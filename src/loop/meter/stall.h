@@ -1,6 +1,7 @@
 /* Finding stalls, and what caused them. Only the meter makes these calls. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/span.h"
 #include "loop/meter/figures.h"
 
@@ -91,8 +92,3 @@ void stall_note_turn(struct meter *meter, uint64_t tail);
 /* Divides a stall's duration among the causes, and returns the main one. */
 enum stall_cause stall_apportion(uint64_t duration, uint64_t cpu, uint64_t run_delay,
                                  uint64_t threshold, uint64_t cause_ns[CAUSE_COUNT]);
-
-static inline uint64_t ns_between(uint64_t earlier, uint64_t later)
-{
-    return later > earlier ? later - earlier : 0;
-}

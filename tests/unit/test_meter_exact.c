@@ -1,4 +1,4 @@
-/* Callbacks that share a clock reading, on a clock that only they move. */
+/* The meter, on a clock that only the callbacks move. */
 #include "loop/meter/read.h"
 #include "loop_fixture.h"
 
@@ -8,13 +8,12 @@
 #include <cmocka.h>
 
 static uint64_t now = NS_PER_S;
-static size_t readings;
 static uint64_t quick = 10, slow = 60 * NS_PER_MS;
 
 /* Takes the place of libc's for the loop's code in this program. */
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
-    readings += clock_id == CLOCK_MONOTONIC;
+    (void)clock_id;
     *tp = ns_timespec(now);
     return 0;
 }
@@ -56,9 +55,7 @@ static void totals_by_name_and_phase_are_exact(void **state)
         queue(phases[i], "b", spend, &other, 3);
         queue(phases[i], "a", spend, &quick, 5000);
     }
-    readings = 0;
     assert_int_equal(ph_loop_run(loop), 0);
-    assert_true(readings < 1000);
     const struct meter *meter = loop_meter(loop);
     for (size_t i = 0; i < COUNT_OF(phases); i++) {
         assert_named(phases[i], "a", 10000, 10000 * quick);
@@ -72,23 +69,23 @@ static size_t stale;
 
 static void spend_and_count_stale(void *ns)
 {
-    stale += loop_meter(loop)->now != now;
+    stale += loop_now(loop) != now;
     spend(ns);
 }
 
-static void short_rows_and_slow_callbacks_are_timed_one_by_one(void **state)
+static void every_callback_sees_when_it_began(void **state)
 {
     (void)state;
     uint64_t not_quick = 4 * NS_PER_US;
     stale = 0;
-    queue(PH_PHASE_NEXT_TICK, "a", spend_and_count_stale, &quick, 9);
-    queue(PH_PHASE_NEXT_TICK, "b", spend_and_count_stale, &quick, 9);
+    queue(PH_PHASE_NEXT_TICK, "a", spend_and_count_stale, &quick, 1000);
+    queue(PH_PHASE_NEXT_TICK, "b", spend_and_count_stale, &quick, 1000);
     queue(PH_PHASE_NEXT_TICK, "c", spend_and_count_stale, &not_quick, 1000);
     assert_int_equal(ph_loop_run(loop), 0);
     assert_int_equal(stale, 0);
 }
 
-static void a_row_that_turns_slow_is_a_stall_and_stops_grouping(void **state)
+static void a_row_that_turns_slow_is_a_stall(void **state)
 {
     (void)state;
     struct stall stall;
@@ -97,7 +94,7 @@ static void a_row_that_turns_slow_is_a_stall_and_stops_grouping(void **state)
     queue(PH_PHASE_MICROTASK, "turns slow", spend_and_count_stale, &slow, 200);
     queue(PH_PHASE_MICROTASK, "innocent", spend, &quick, 1);
     assert_int_equal(ph_loop_run(loop), 0);
-    assert_true(stale <= 64);
+    assert_int_equal(stale, 0);
     assert_true(meter_take_stall(loop_meter(loop), &stall));
     assert_string_equal(stall.callback, "turns slow");
     assert_int_equal(stall.callback_ns, 10000 * quick + 200 * slow);
@@ -115,7 +112,7 @@ static void queue_tick(void *arg)
     assert_int_equal(ph_next_tick(loop, "a", note, "tick"), 0);
 }
 
-static void a_drain_ends_a_group_of_immediates(void **state)
+static void ticks_between_immediates_are_counted_apart(void **state)
 {
     (void)state;
     queue(PH_PHASE_CHECK, "a", spend, &quick, 1000);
@@ -154,9 +151,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         LOOP_TEST(totals_by_name_and_phase_are_exact),
-        LOOP_TEST(short_rows_and_slow_callbacks_are_timed_one_by_one),
-        LOOP_TEST(a_row_that_turns_slow_is_a_stall_and_stops_grouping),
-        LOOP_TEST(a_drain_ends_a_group_of_immediates),
+        LOOP_TEST(every_callback_sees_when_it_began),
+        LOOP_TEST(a_row_that_turns_slow_is_a_stall),
+        LOOP_TEST(ticks_between_immediates_are_counted_apart),
         LOOP_TEST(a_first_request_is_timed_from_its_callback),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
