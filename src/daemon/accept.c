@@ -58,8 +58,6 @@ static struct worker *choose_worker(struct worker *self)
 static void adopt(struct worker *worker, int fd, const struct peer *peer, unsigned flags)
 {
     http_server_adopt(worker->server, fd, peer, flags);
-    if (worker->files)
-        files_return_descriptors(worker->files);
 }
 
 static void take_over(struct task *task)

@@ -12,7 +12,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 enum { MAIN_POOL_THREADS = 2 }; /* a reload that hangs on the disk must not hold up a stop */
@@ -76,53 +75,41 @@ int daemon_apply(struct daemon *daemon, const struct generation *generation, str
                          : error_set(error, err, "cannot apply the settings: %s", strerror(-err));
 }
 
-static void reopen_log(struct daemon *daemon)
+static void on_signal(const ph_signal_info *info, void *arg)
 {
-    pthread_mutex_lock(&daemon->current_lock);
-    access_log_reopen(daemon->current.log);
-    pthread_mutex_unlock(&daemon->current_lock);
-}
-
-static void read_signals(struct task *task)
-{
-    struct daemon *daemon = container_of(task, struct daemon, signals.task);
-    struct signalfd_siginfo info;
-    while (read(daemon->signal_fd, &info, sizeof info) == sizeof info) {
-        if (info.ssi_signo == SIGTERM || info.ssi_signo == SIGINT)
-            stop_on_signal(daemon);
-        else if (info.ssi_signo == SIGUSR1)
-            reopen_log(daemon);
-        else
-            reload_on_signal(daemon, (int)info.ssi_signo == RELOAD_SIGNAL ? &info.ssi_int : NULL);
+    struct daemon *daemon = arg;
+    if (info->number == SIGTERM || info->number == SIGINT) {
+        stop_on_signal(daemon);
+    } else if (info->number == SIGUSR1) {
+        pthread_mutex_lock(&daemon->current_lock);
+        access_log_reopen(daemon->current.log);
+        pthread_mutex_unlock(&daemon->current_lock);
+    } else {
+        reload_on_signal(daemon, info->number == RELOAD_SIGNAL ? &info->value : NULL);
     }
 }
 
-/* Until there are threads, SIGTERM and SIGINT may end a start that hangs on the disk. */
-static sigset_t block_signals(bool stop_signals)
+/* These wait until the daemon serves. SIGTERM and SIGINT may end a start that hangs on the disk. */
+static void defer_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGHUP);
     sigaddset(&set, SIGUSR1);
     sigaddset(&set, RELOAD_SIGNAL);
-    if (stop_signals) {
-        sigaddset(&set, SIGTERM);
-        sigaddset(&set, SIGINT);
-    }
     pthread_sigmask(SIG_BLOCK, &set, NULL);
-    return set;
 }
 
-static int start_main_loop(struct daemon *daemon, const sigset_t *signals)
+static int start_main_loop(struct daemon *daemon)
 {
+    const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, RELOAD_SIGNAL};
     int err = ph_loop_new(MAIN_POOL_THREADS, &daemon->loop);
-    if (err)
-        return err;
-    watcher_init(&daemon->signals, daemon->loop, "signals", read_signals);
-    daemon->signal_fd = signalfd(-1, signals, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (daemon->signal_fd < 0)
-        return -errno;
-    err = watcher_start(&daemon->signals, daemon->signal_fd, EV_READ);
+    for (size_t i = 0; !err && i < COUNT_OF(signals); i++) {
+        ph_signal *watch;
+        err = ph_signal_start(daemon->loop, "signals", signals[i], on_signal, daemon, &watch);
+        if (!err)
+            ph_signal_unref(watch);
+    }
     return err ? err : stop_prepare(daemon);
 }
 
@@ -165,13 +152,14 @@ static int run_admin(struct daemon *daemon, struct error *error)
     return failed_to("start the admin listener", err ? err : admin_run(daemon->admin), error);
 }
 
-static int start_threads(struct daemon *daemon, const sigset_t *signals, struct error *error)
+static int start_threads(struct daemon *daemon, struct error *error)
 {
+    daemon->start_allocator();
     int err = failed_to("start the log", logger_start(), error);
     if (!err)
         err = failed_to("reach the service manager", notify_start(), error);
     if (!err)
-        err = failed_to("watch for signals", start_main_loop(daemon, signals), error);
+        err = failed_to("watch for signals", start_main_loop(daemon), error);
     if (!err)
         err = failed_to("start the workers",
                         workers_new(&daemon->capacity, &daemon->sockets, &daemon->workers), error);
@@ -191,7 +179,7 @@ static int start(struct daemon *daemon, struct error *error)
 {
     const struct command_line *line = daemon->command_line;
     struct generation *current = &daemon->current;
-    block_signals(false);
+    defer_signals();
     if (generation_load(current, line->config_path, &line->flags, NULL, error))
         return EXIT_BAD_CONFIG;
     daemon->capacity = capacity_measure(current->config);
@@ -200,10 +188,9 @@ static int start(struct daemon *daemon, struct error *error)
         return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
     if (user_become(current->config->user, error) || generation_check_roots(current, error))
         return EXIT_BAD_CONFIG;
-    sigset_t signals = block_signals(true);
     if (generation_open_log(current, error))
         return EXIT_BAD_CONFIG;
-    err = start_threads(daemon, &signals, error);
+    err = start_threads(daemon, error);
     if (err)
         return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
     return EXIT_SUCCESS;
@@ -211,7 +198,7 @@ static int start(struct daemon *daemon, struct error *error)
 
 static int serve(struct daemon *daemon)
 {
-    generation_warn_unreadable(&daemon->current, daemon->command_line->config_path);
+    generation_warn_unreadable(&daemon->current);
     sockets_store(&daemon->sockets);
     ph_admin_set_ready(daemon->admin, true);
     sockets_announce(&daemon->sockets);
@@ -238,21 +225,17 @@ static void release(struct daemon *daemon)
     sockets_close(&daemon->sockets);
     generation_clear(&daemon->current);
     config_free(daemon->started_with);
-    if (daemon->signal_fd >= 0) {
-        watcher_stop(&daemon->signals);
-        close(daemon->signal_fd);
-    }
     ph_timer_release(daemon->stop_timer);
     ph_loop_free(daemon->loop);
     notify_stop();
 }
 
-int daemon_run(const struct command_line *command_line)
+int daemon_run(const struct command_line *command_line, void (*start_allocator)(void))
 {
     struct daemon daemon = {.command_line = command_line,
+                            .start_allocator = start_allocator,
                             .control = PTHREAD_MUTEX_INITIALIZER,
-                            .current_lock = PTHREAD_MUTEX_INITIALIZER,
-                            .signal_fd = -1};
+                            .current_lock = PTHREAD_MUTEX_INITIALIZER};
     reloader_init(&daemon.reloader);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

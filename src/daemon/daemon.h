@@ -30,6 +30,7 @@ struct reloader {
 
 struct daemon {
     const struct command_line *command_line;
+    void (*start_allocator)(void);
     struct capacity capacity;
     struct sockets sockets;
     struct config *started_with; /* NULL while that is still the current one */
@@ -45,8 +46,6 @@ struct daemon {
     struct generation current;
 
     ph_loop *loop;
-    struct watcher signals;
-    int signal_fd;
     struct reloader reloader;
     struct job stop_job;
     ph_timer *stop_timer;
@@ -55,8 +54,9 @@ struct daemon {
     bool drain_begun, watchdog_withheld;
 };
 
-/* Serves until told to stop. Returns the exit status. */
-int daemon_run(const struct command_line *command_line);
+/* Serves until told to stop, and returns the exit status. Calls `start_allocator` once it has
+ * changed user. */
+int daemon_run(const struct command_line *command_line, void (*start_allocator)(void));
 /* For --check: fails as a start would if other hosts could use the admin listener freely. */
 int daemon_check_admin(const struct config *config, struct error *error);
 /* Puts a generation in force, or returns -errno and leaves the current one. */

@@ -1,6 +1,7 @@
 #include "daemon/generation.h"
 
 #include "base/encoding.h"
+#include "base/whole_file.h"
 #include "daemon/user.h"
 #include "observe/guard.h"
 
@@ -11,12 +12,11 @@ enum { LOG_PATIENCE_MS = 500 };
 
 static int load_token(const char *path, struct buffer *token, struct error *error)
 {
-    int err = config_read_file(path, token);
+    int err = read_whole_file(path, CONFIG_SIZE_MAX, token);
     if (err)
         return error_set(error, err, "cannot read admin-token-file %s: %s", path, strerror(-err));
     if (span_starts_with(buffer_span(token), UTF8_BOM))
         buffer_consume(token, UTF8_BOM.length);
-    token->data[token->length] = '\0';
     buffer_consume(token, strspn(token->data, " \t\r\n"));
     size_t length = 0;
     while (length < token->length && token->data[length] > ' ' && token->data[length] < 0x7f)
@@ -55,8 +55,7 @@ int generation_open_log(struct generation *generation, struct error *error)
     const struct config *config = generation->config;
     if (!config->access_log)
         return 0;
-    return user_explain(
-        access_log_open(config->access_log, config->access_format, &generation->log, error), error);
+    return user_explain(access_log_open(config->access_log, &generation->log, error), error);
 }
 
 static bool warn_if_unreadable(const char *path)
@@ -71,10 +70,11 @@ static bool warn_if_unreadable(const char *path)
     return true;
 }
 
-void generation_warn_unreadable(const struct generation *generation, const char *path)
+void generation_warn_unreadable(const struct generation *generation)
 {
     const struct config *config = generation->config;
-    warn_if_unreadable(path);
+    list_each (node, &config->files)
+        warn_if_unreadable(assignment_of(node)->value);
     warn_if_unreadable(config->admin_token_file);
     for (size_t i = 0; i < config->chain_count; i++)
         if (!warn_if_unreadable(config->certificates[i].key_file))

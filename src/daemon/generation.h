@@ -20,7 +20,7 @@ int generation_load(struct generation *generation, const char *path, const struc
 int generation_check_roots(const struct generation *generation, struct error *error);
 int generation_open_log(struct generation *generation, struct error *error);
 
-/* Logs each file that a reload would fail to read. `path` is the config's, or NULL. */
-void generation_warn_unreadable(const struct generation *generation, const char *path);
+/* Logs each file that a reload would fail to read. */
+void generation_warn_unreadable(const struct generation *generation);
 /* Gives the last lines a moment to reach the disk. */
 void generation_clear(struct generation *generation);

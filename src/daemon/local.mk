@@ -1,5 +1,6 @@
 bin_PROGRAMS += phased
-phased_SOURCES = src/daemon/main.c
+phased_SOURCES = src/daemon/main.c src/daemon/allocator.c src/daemon/allocator.h
+phased_LDADD = $(LDADD) $(JEMALLOC_LIBS)
 
 libserver_la_SOURCES += \
 	src/daemon/accept.c \

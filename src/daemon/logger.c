@@ -15,10 +15,10 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-enum { RECORD_MAX = 8192, FIELDS_MAX = 32 };
+enum { RECORD_MAX = 8192, FIELDS_MAX = 32, QUEUED_BYTES_MAX = 256 << 10, STOP_PATIENCE_MS = 500 };
 
 static const char message_field[] = "MESSAGE=";
-static bool to_journal, with_fields;
+static bool to_journal, with_fields, queueing;
 
 static bool stderr_is_journal(void)
 {
@@ -70,18 +70,19 @@ static void write_record(int priority, struct span record)
         write_to_stderr(priority, record.data + strlen(message_field));
 }
 
-static void deliver(int priority, struct span record, uint64_t dropped)
+static void deliver(struct outbox *from, const struct letter *letter)
 {
-    write_record(priority, record);
-    if (!dropped)
+    (void)from;
+    write_record(letter->tag, (struct span){letter->text, letter->length});
+    if (!letter->dropped)
         return;
     char note[128];
     snprintf(note, sizeof note, "%s%" PRIu64 " messages were dropped: the log's reader is too slow",
-             message_field, dropped);
+             message_field, letter->dropped);
     write_record(LOG_WARNING, span_of(note));
 }
 
-static struct outbox outbox = OUTBOX_INIT(deliver);
+static struct outbox outbox = {.deliver = deliver, .max_bytes = QUEUED_BYTES_MAX};
 
 static void send_line(int priority, const char *message, const char *const *fields)
 {
@@ -95,7 +96,9 @@ static void send_line(int priority, const char *message, const char *const *fiel
         end = put_span(end, span_of(*fields));
     }
     *end = '\0';
-    outbox_send(&outbox, priority, span_between(record, end));
+    /* Without memory to queue it, it may be the line that says so. */
+    if (!queueing || outbox_send(&outbox, priority, span_between(record, end), 1) == -ENOMEM)
+        write_record(priority, span_between(record, end));
 }
 
 /* libevent would write to stderr itself, on a worker, and once for each connection that it cannot
@@ -117,10 +120,13 @@ void logger_install(void)
 
 int logger_start(void)
 {
-    return outbox_start(&outbox, "phased log");
+    int err = outbox_start(&outbox, "phased log");
+    queueing = !err;
+    return err;
 }
 
 void logger_stop(void)
 {
-    outbox_close(&outbox);
+    if (queueing)
+        outbox_flush(&outbox, STOP_PATIENCE_MS);
 }

@@ -1,7 +1,7 @@
+#include "daemon/allocator.h"
 #include "daemon/daemon.h"
 #include "daemon/logger.h"
 #include "daemon/user.h"
-#include "net/tls/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,7 +18,7 @@ static int check(const struct command_line *line)
     if (bad) {
         log_line(LOG_ERR, "%s", error.text);
     } else {
-        generation_warn_unreadable(&generation, line->config_path);
+        generation_warn_unreadable(&generation);
         puts("the configuration is valid");
     }
     generation_clear(&generation);
@@ -28,7 +28,7 @@ static int check(const struct command_line *line)
 static int act(const struct command_line *line)
 {
     if (line->action == ACTION_SERVE)
-        return daemon_run(line);
+        return daemon_run(line, allocator_start);
     if (line->action == ACTION_CHECK)
         return check(line);
     if (line->action == ACTION_HELP)
@@ -43,7 +43,6 @@ static int act(const struct command_line *line)
 
 int main(int argc, char **argv)
 {
-    tls_memory_install();
     logger_install();
     struct command_line line;
     struct error error;

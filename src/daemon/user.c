@@ -4,13 +4,9 @@
 
 #include <errno.h>
 #include <grp.h>
-#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 static char own_name[64];
@@ -32,34 +28,6 @@ static void remember_name(const struct passwd *user)
         snprintf(own_name, sizeof own_name, "%u", geteuid());
 }
 
-/* As initgroups. That asks every name service, whose libraries would then stay in the server for
- * good, so a child does the asking. Returns -1 and sets errno. */
-static int join_groups(gid_t gid)
-{
-    struct {
-        int count;
-        gid_t ids[NGROUPS_MAX];
-    } *groups =
-        mmap(NULL, sizeof *groups, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (groups == MAP_FAILED)
-        return -1;
-    pid_t child = fork();
-    if (child == 0) {
-        int room = NGROUPS_MAX;
-        groups->count = getgrouplist(own_name, gid, groups->ids, &room);
-        _exit(EXIT_SUCCESS);
-    }
-    int result = -1;
-    if (child > 0) {
-        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-        errno = ENOMEM;
-        if (groups->count > 0)
-            result = setgroups((size_t)groups->count, groups->ids);
-    }
-    munmap(groups, sizeof *groups);
-    return result;
-}
-
 int user_become(const char *name, struct error *error)
 {
     if (!name && geteuid() != 0) {
@@ -77,7 +45,7 @@ int user_become(const char *name, struct error *error)
         return 0;
     if (geteuid() != 0)
         return error_set(error, -EPERM, "user: only root can become '%s'", name);
-    if (join_groups(gid) < 0 || setgid(gid) < 0 || setuid(uid) < 0 ||
+    if (initgroups(own_name, gid) < 0 || setgid(gid) < 0 || setuid(uid) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_set(error, -errno, "cannot become user %s: %s; --user root stays root", name,
                          strerror(errno));

@@ -11,11 +11,16 @@ static void append_dashboard(struct buffer *page, const struct sockets *sockets)
         if (endpoint->kind == ENDPOINT_ADMIN && address_port(&endpoint->address)) {
             char address[ADDRESS_TEXT_MAX];
             address_format(&endpoint->address, address);
-            buffer_printf(page, "<a href=\"http://%s/\">Open the dashboard</a>", address);
+            buffer_printf(page,
+                          "<a href=\"http://%s/\">Open the dashboard</a> "
+                          "<a href=\"http://%s/visualiser\">Watch the event loop</a>",
+                          address, address);
             return;
         }
     }
-    buffer_printf(page, "For the dashboard, start with <code>--admin 127.0.0.1:8081</code>.");
+    buffer_printf(
+        page,
+        "For the dashboard and the visualiser, start with <code>--admin 127.0.0.1:8081</code>.");
 }
 
 bool welcome_render(struct buffer *page, const struct sockets *sockets)

@@ -1,9 +1,9 @@
 #include "base/clock.h"
+#include "base/thread.h"
 #include "daemon/logger.h"
 #include "daemon/welcome.h"
 #include "daemon/worker.h"
 #include "loop/meter/meter.h"
-#include "net/tls/memory.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -76,8 +76,8 @@ static int prepare(struct worker *worker)
     if (generation->config->sites && !worker->files &&
         !(worker->files = files_new(worker->loop, generation->config->sites, &limits)))
         return -ENOMEM;
-    if (generation->log &&
-        !(worker->next_writer = access_writer_new(generation->log, worker->loop)))
+    if (generation->log && !(worker->next_writer = access_writer_new(
+                                 generation->log, generation->config->access_format, worker->loop)))
         return -ENOMEM;
     return 0;
 }
@@ -230,14 +230,7 @@ void workers_finish(struct workers *workers, uint64_t deadline)
 static void *run_worker(void *arg)
 {
     struct worker *worker = arg;
-    char name[32];
-    snprintf(name, sizeof name, "phased w%u", worker->number);
-    pthread_setname_np(pthread_self(), name);
-    struct block_cache tls_blocks = {0};
-    tls_memory_use(&tls_blocks);
     int err = ph_loop_run(worker->loop);
-    tls_memory_use(NULL);
-    block_cache_free(&tls_blocks);
     if (err) {
         log_line(LOG_CRIT, "worker %u cannot wait for events: %s", worker->number, strerror(-err));
         logger_stop();
@@ -262,7 +255,9 @@ static int start_worker(struct workers *team, unsigned number)
     worker->meter = loop_meter(worker->loop);
     worker->figures = http_server_figures(worker->server);
     ph_loop_ref(worker->loop);
-    err = -pthread_create(&worker->thread, NULL, run_worker, worker);
+    char name[32];
+    snprintf(name, sizeof name, "phased w%u", number);
+    err = thread_start(&worker->thread, name, run_worker, worker);
     if (err)
         http_server_discard(worker->server);
     else

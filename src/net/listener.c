@@ -72,6 +72,13 @@ int listen_on(const struct address *address, struct error *error)
     return error_set(error, err, "cannot listen on %s: %s", text, strerror(-err));
 }
 
+int listen_on_text(const char *text, struct error *error)
+{
+    struct address address;
+    int err = address_parse(text, &address, error);
+    return err ? err : listen_on(&address, error);
+}
+
 /* The socket stays readable while accept fails, so watching it would spin. */
 static void pause_accepting(struct listener *listener)
 {

@@ -6,6 +6,8 @@
 
 /* Returns a bound, listening, prepared descriptor, or -errno. Replaces a dead unix socket file. */
 int listen_on(const struct address *address, struct error *error);
+/* The same for an address as users write it. */
+int listen_on_text(const char *text, struct error *error);
 /* Sets on an inherited socket the options that connections inherit. Returns 0 or -errno. */
 int listen_prepare(int fd);
 

@@ -5,10 +5,12 @@ import os
 import re
 import resource
 import signal
+import socket
 import threading
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -228,3 +230,55 @@ def test_each_request_of_a_crowd_is_timed_from_its_own_arrival(phased, log, paus
     error = 0.0003
     for number, (before, after) in sent.items():
         assert thawed - after - error <= durations[f"/a.txt?{number}"] <= done - before + error
+
+
+def threads_and_files(daemon):
+    names = [path.read_text() for path in Path(f"/proc/{daemon.pid}/task").glob("*/comm")]
+    return names.count("access-log\n"), daemon.open_files()
+
+
+def test_reloads_beside_a_stalled_log_leave_nothing_behind(phased, log, stalled):
+    daemon = phased("--workers", 1, "--stop-timeout", "200ms", config=f"access-log = {log}\n")
+    with daemon.connect() as connection:
+        seen = []
+        for reloads in range(1, 7):
+            fetch(connection, range(100), "x" * 1000)
+            daemon.signal(signal.SIGHUP)
+            daemon.wait_for_log("reloaded", reloads)
+            seen.append(threads_and_files(daemon))
+        assert seen[-1][0] == 1 and seen[-1][1] <= max(seen[:2])[1]
+        assert "gave up" not in daemon.log
+        assert len([stalled.readline() for _ in range(600)][-1]) > 1000
+
+
+def test_a_reload_moves_away_from_a_stalled_log(phased, log, stalled):
+    daemon = phased("--workers", 1, config=f"access-log = {log}\n")
+    with daemon.connect() as connection:
+        fetch(connection, range(200), "x" * 1000)
+        healthy = log.with_name("healthy.log")
+        write_file(phased.config, f"access-log = {healthy}\n")
+        assert daemon.phasectl("reload").returncode == 0
+        fetch(connection, [200])
+        assert numbers_in(wait_for_lines(healthy, 1)) == [200]
+        daemon.wait_for_log(rf"dropped \d+ lines of the access log {log}")
+        wait_until(lambda: threads_and_files(daemon)[0] == 1)
+
+
+@pytest.mark.parametrize("path", ["-", "/dev/stdout", "/dev/stderr", "/proc/self/fd/1", "link"])
+def test_the_log_may_be_a_pipe_that_the_daemon_was_given(phased, folder, log, path):
+    """Started as root, it becomes a user who may not open that pipe by name."""
+    (folder / "link").symlink_to("/dev/stdout")
+    daemon = phased("--access-log", path, cwd=folder)
+    assert daemon.phasectl("reload").returncode == 0
+    daemon.signal(signal.SIGUSR1)
+    daemon.get("/a.txt")
+    daemon.wait_for_log('"GET /a.txt HTTP/1.1" 200')
+    assert "cannot" not in daemon.log
+
+
+def test_the_log_may_be_a_socket_that_the_daemon_was_given(phased, log):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        fd = theirs.fileno()
+        phased("--access-log", f"/dev/fd/{fd}", pass_fds=[fd]).get("/a.txt")
+        assert b"GET /a.txt" in ours.recv(4096)

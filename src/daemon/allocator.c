@@ -1,0 +1,29 @@
+#include "daemon/allocator.h"
+
+#ifdef HAVE_JEMALLOC
+
+#include "base/log.h"
+
+#include <jemalloc/jemalloc.h>
+#include <stdbool.h>
+#include <string.h>
+
+/* jemalloc reads this as it starts: pages that have been free for 2 s go back. */
+__attribute__((visibility("default"))) const char *malloc_conf =
+    "dirty_decay_ms:2000,muzzy_decay_ms:0";
+
+void allocator_start(void)
+{
+    bool on = true;
+    int err = mallctl("background_thread", NULL, NULL, &on, sizeof on);
+    if (err)
+        log_line(LOG_WARNING, "cannot start the thread that gives memory back: %s", strerror(err));
+}
+
+#else /* sanitizers bring their own allocator */
+
+void allocator_start(void)
+{
+}
+
+#endif
