@@ -14,10 +14,10 @@ void connection_wait(struct connection *connection, enum wait wait)
 {
     if (connection->stream.closing)
         return;
-    list_remove(&connection->waiting.node);
+    list_remove(&connection->wait_node);
     connection->wait = (uint8_t)wait;
-    connection->waiting.since = loop_now(connection->server->loop);
-    server_add_waiting(connection->server, &connection->waiting, wait);
+    connection->waiting_since = loop_now(connection->server->loop);
+    server_add_waiting(connection);
 }
 
 void connection_keep_waiting(struct connection *connection, enum wait wait)
@@ -30,8 +30,9 @@ void connection_close(struct connection *connection)
 {
     if (connection->stream.closing)
         return;
-    list_remove(&connection->waiting.node);
-    server_count_closed(connection->server);
+    list_remove(&connection->wait_node);
+    connection->server->open_connections--;
+    counter_subtract(&connection->server->figures->connections, 1);
     stream_close(&connection->stream);
 }
 
@@ -209,18 +210,17 @@ static bool has_room(ph_http_server *server)
     return false;
 }
 
-struct connection *connection_new(ph_http_server *server, const struct peer *peer,
-                                  const struct protocol *protocol)
+static struct connection *connection_new(ph_http_server *server, const struct peer *peer)
 {
     struct connection *connection = malloc(sizeof *connection);
     if (connection)
         *connection = (struct connection){.server = server, .peer = *peer};
     if (!connection ||
-        stream_init(&connection->stream, server->loop, server->name, &protocol->stream)) {
+        stream_init(&connection->stream, server->loop, server->name, &opening_protocol.stream)) {
         free(connection);
         return NULL;
     }
-    list_init(&connection->waiting.node);
+    list_init(&connection->wait_node);
     list_init(&connection->unsent);
     return connection;
 }
@@ -228,8 +228,7 @@ struct connection *connection_new(ph_http_server *server, const struct peer *pee
 void http_server_adopt(ph_http_server *server, int fd, const struct peer *peer, unsigned flags)
 {
     counter_add(&server->figures->accepted, 1);
-    struct connection *connection =
-        has_room(server) ? connection_new(server, peer, &opening_protocol) : NULL;
+    struct connection *connection = has_room(server) ? connection_new(server, peer) : NULL;
     if (!connection) {
         close(fd);
         return;

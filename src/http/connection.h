@@ -1,29 +1,15 @@
 /* What the files of src/http share: servers, connections, and a request's life. */
 #pragma once
 
+#include "http/http1.h"
 #include "http/server.h"
-#include "http/syntax/chunked.h"
-#include "http/syntax/head.h"
 #include "http/syntax/syntax.h"
 #include "loop/meter/meter.h"
 #include "net/listener.h"
 #include "net/stream.h"
 
 /* Every open connection waits for one of these, on a list that is in order of deadline. */
-enum wait {
-    WAIT_REQUEST,
-    WAIT_IDLE,
-    WAIT_SEND,
-    WAIT_LINGER,
-    WAIT_DROWSY,  /* idle, and soon to be dormant */
-    WAIT_DORMANT, /* idle, and no longer a struct connection: see dormant.c */
-    WAIT_COUNT
-};
-
-struct waiting {
-    struct list node;
-    uint64_t since;
-};
+enum wait { WAIT_REQUEST, WAIT_IDLE, WAIT_SEND, WAIT_LINGER, WAIT_COUNT };
 
 struct ph_http_server {
     ph_loop *loop;
@@ -42,13 +28,9 @@ struct ph_http_server {
     uint64_t patience[WAIT_COUNT];
     uint64_t alarm_at;
     ph_timer *alarm;
-    struct list stirred; /* dormant connections that have input */
-    struct task revive;
 
     size_t open_connections;
     size_t holds; /* connections and requests that are not freed yet */
-    struct list spare_requests;
-    size_t spare_count;
     struct http2_shared *http2;
 
     time_t date_time;
@@ -62,25 +44,15 @@ struct ph_http_server {
 struct connection {
     struct stream stream;
     ph_http_server *server;
-    struct waiting waiting;
+    struct list wait_node;
+    uint64_t waiting_since;
     struct list unsent;  /* requests whose whole response is in the stream's queue */
     struct buffer input; /* received and not yet parsed */
     union {
-        struct {
-            ph_request *current; /* being received, handled, or streamed */
-            union {
-                uint64_t content_left;
-                struct chunked chunked;
-            };
-            uint64_t arrived_at; /* of the latest input, or when its turn came */
-            uint32_t parsed;     /* length of the incomplete head at the last try */
-            bool is_chunked;
-            bool input_waits; /* for the responses before it to leave */
-            bool streams;     /* the source has more, once the socket has taken this */
-            bool lingers;     /* the client may still send when the last response has left */
-        } http1;
+        struct http1 http1;
         struct http2 *http2;
     };
+    uint64_t arrived_at; /* of the latest input, or when its turn came */
     struct peer peer;
     uint8_t wait;
     uint8_t opening; /* the http_adopt_flags that are still to be dealt with */
@@ -102,7 +74,6 @@ struct protocol {
     void (*release)(struct connection *connection);
 };
 
-extern const struct protocol http1_protocol;
 /* Switches the connection to HTTP/2. Returns 0 or -ENOMEM. */
 int http2_start(struct connection *connection);
 void http2_shared_free(struct http2_shared *shared);
@@ -122,9 +93,6 @@ static inline void count_hit(ph_http_server *server, enum http_limit_hit hit)
     counter_add(&server->figures->limit_hits[hit], 1);
 }
 
-/* With no socket yet, and in no wait. Returns NULL without memory. */
-struct connection *connection_new(ph_http_server *server, const struct peer *peer,
-                                  const struct protocol *protocol);
 /* Starts the wait afresh. */
 void connection_wait(struct connection *connection, enum wait wait);
 /* Starts the wait, unless the connection is in it already. */
@@ -142,17 +110,8 @@ void connection_closed(struct stream *stream);
 /* For `drain`: a connection that has not begun a request is as good as idle. */
 void connection_idle_if_silent(struct connection *connection);
 
-/* The wait for an HTTP/1.1 connection between requests. */
-enum wait dormant_idle_wait(const struct connection *connection);
-/* Frees the connection, or else moves it to WAIT_IDLE. */
-void dormant_begin(struct connection *connection);
-void dormant_close(struct waiting *waiting);
-void dormant_revive_stirred(struct task *task);
-
-/* Appends to the wait's list, and makes sure of the alarm. */
-void server_add_waiting(ph_http_server *server, struct waiting *waiting, enum wait wait);
-/* A connection has given up its socket. */
-void server_count_closed(ph_http_server *server);
+/* Appends the connection to the list of its wait, and makes sure of the alarm. */
+void server_add_waiting(struct connection *connection);
 void server_release(ph_http_server *server);
 struct span server_date(ph_http_server *server);
 
@@ -176,7 +135,6 @@ void request_stop(ph_request *request);
 /* The connection is done with the request, at whatever stage. */
 void request_end(ph_request *request, uint64_t now);
 void requests_end(struct list *requests, uint64_t now);
-void request_free_spares(ph_http_server *server);
 
 static inline bool status_has_length(int status)
 {

@@ -1,4 +1,5 @@
-/* HTTP/1.1 on a connection: one request at a time, and their responses in one write. */
+#include "http/http1.h"
+
 #include "http/connection.h"
 
 #include <errno.h>
@@ -32,6 +33,8 @@ static char *put_head(char *out, struct connection *connection, const ph_request
 static void finish_response(struct connection *connection, ph_request *request)
 {
     connection->http1.current = NULL;
+    connection->http1.state = HTTP1_HEAD;
+    connection->http1.parsed = 0;
     list_append(&connection->unsent, &request->node);
     if (request->closes) {
         connection->http1.lingers |= request->content_sent > FIRST_FLIGHT ||
@@ -53,7 +56,7 @@ static void respond(struct connection *connection, ph_request *request, const st
     char *out = stream_reserve(stream, length);
     if (out)
         stream_commit(stream, (size_t)(put_head(out, connection, request, fields) - out));
-    connection->http1.streams = request->source != NULL;
+    connection->http1.state = HTTP1_STREAMING;
     if (request->source)
         return;
     if (request->content_left > 0)
@@ -66,13 +69,14 @@ static void fill(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
     ph_request *request = connection->http1.current;
-    connection->http1.streams = false;
-    if (!request || !request->source)
+    if (connection->http1.state != HTTP1_STREAMING)
         return;
     do {
         enum source_result result = request_fetch(request, !stream->tls);
-        if (result == SOURCE_WAIT)
+        if (result == SOURCE_WAIT) {
+            connection->http1.state = HTTP1_SOURCE_WAITS;
             return;
+        }
         if (result == SOURCE_FAILED) { /* a close before the last byte is how the client knows */
             request_stop(request);
             request->closes = connection->http1.lingers = true;
@@ -81,36 +85,36 @@ static void fill(struct stream *stream)
         request_write(request, request->piece.length);
     } while (request->source && !stream->error &&
              stream_unsent(stream) < connection->server->limits.max_output);
-    if (request->source)
-        connection->http1.streams = true;
-    else
+    if (!request->source)
         finish_response(connection, request);
 }
 
 static void resume(struct connection *connection, ph_request *request)
 {
     (void)request;
-    connection->http1.streams = true; /* `fill` does not run while there is a backlog */
+    connection->http1.state = HTTP1_STREAMING;
     stream_cork(&connection->stream);
 }
 
 static void refuse(struct connection *connection, int status)
 {
     connection->http1.lingers = true;
+    connection->http1.state = HTTP1_HANDLING;
     connection_wait(connection, WAIT_SEND);
-    request_refuse(connection->http1.current, status, connection->http1.arrived_at);
+    request_refuse(connection->http1.current, status, connection->arrived_at);
 }
 
 static void dispatch(struct connection *connection)
 {
+    connection->http1.state = HTTP1_HANDLING;
     connection_keep_waiting(connection, WAIT_SEND);
-    request_dispatch(connection->http1.current, connection->http1.arrived_at);
+    request_dispatch(connection->http1.current, connection->arrived_at);
 }
 
 static void expect_content(struct connection *connection, const struct http_framing *framing)
 {
     request_retain(connection->http1.current);
-    connection->http1.is_chunked = framing->chunked;
+    connection->http1.state = framing->chunked ? HTTP1_CHUNKS : HTTP1_BODY;
     if (framing->chunked)
         connection->http1.chunked = (struct chunked){0};
     else
@@ -154,7 +158,7 @@ static void take_content(struct connection *connection, struct span *input)
 {
     struct span content = *input;
     enum chunked_result result;
-    if (connection->http1.is_chunked) {
+    if (connection->http1.state == HTTP1_CHUNKS) {
         result = chunked_decode(&connection->http1.chunked, input, &content);
     } else {
         uint64_t *left = &connection->http1.content_left;
@@ -173,7 +177,7 @@ static void take_content(struct connection *connection, struct span *input)
 
 static bool answering(const struct connection *connection)
 {
-    return connection->http1.current && connection->http1.current->dispatched;
+    return connection->http1.state >= HTTP1_HANDLING;
 }
 
 static bool output_full(struct connection *connection)
@@ -233,7 +237,7 @@ static void settle(struct connection *connection)
     } else if (connection->http1.current || connection->input.length > 0) {
         connection_keep_waiting(connection, WAIT_REQUEST);
     } else if (connection->wait == WAIT_SEND) {
-        connection_wait(connection, dormant_idle_wait(connection));
+        connection_wait(connection, WAIT_IDLE);
     }
 }
 
@@ -242,7 +246,7 @@ static void settle(struct connection *connection)
 static bool worth_parsing(const struct connection *connection, size_t added)
 {
     size_t length = connection->input.length;
-    size_t parsed = connection->http1.parsed;
+    size_t parsed = connection->http1.state == HTTP1_HEAD ? connection->http1.parsed : 0;
     if (parsed < CHEAP_TO_PARSE || length > parsed + parsed / 16)
         return true;
     const char *recent = connection->input.data + length - added - 2;
@@ -253,8 +257,8 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
 {
     struct connection *connection = connection_of(stream);
     counter_add(&connection->server->figures->bytes_received, bytes.length);
-    if (arrived_at > connection->http1.arrived_at)
-        connection->http1.arrived_at = arrived_at;
+    if (arrived_at > connection->arrived_at)
+        connection->arrived_at = arrived_at;
     bool had_input = connection->input.length > 0;
     struct span kept = had_input ? bytes : take_requests(connection, bytes);
     if (kept.length > 0 && !buffer_append(&connection->input, kept))
@@ -297,10 +301,10 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
         connection_wait(connection, WAIT_SEND);
     if (!drained)
         return;
-    if (connection->http1.streams)
+    if (connection->http1.state == HTTP1_STREAMING)
         stream_cork(stream);
     if (connection->http1.input_waits) { /* it waited for its own client, not for the loop */
-        connection->http1.arrived_at = now;
+        connection->arrived_at = now;
         if (!answering(connection))
             connection_wait(connection, WAIT_SEND);
     }

@@ -1,9 +1,9 @@
+include src/http/api/local.mk
+
 libcore_la_SOURCES += \
 	src/http/connection.c src/http/connection.h \
-	src/http/dormant.c \
 	src/http/figures.c \
-	src/http/http1.c \
-	src/http/public.c \
+	src/http/http1.c src/http/http1.h \
 	src/http/request.c src/http/request.h \
 	src/http/server.c src/http/server.h
 

@@ -1,29 +1,22 @@
-/* A request's life, whatever the protocol: parsed, handled, answered, measured, recycled. */
+/* A request's life, whatever the protocol: parsed, handled, answered, measured, freed. */
 #include "base/bounds.h"
 #include "http/connection.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-enum {
-    SPARE_REQUESTS_MAX = 4096,
-    SPARE_BUFFER_MAX = 2048,
-    STATUS_CLIENT_LEFT = 499,
-};
+enum { STATUS_CLIENT_LEFT = 499 };
 
 ph_request *request_new(struct connection *connection)
 {
     ph_http_server *server = connection->server;
-    struct list *spare = list_shift(&server->spare_requests);
-    ph_request *request =
-        spare ? container_of(spare, ph_request, node) : calloc(1, sizeof *request);
+    ph_request *request = malloc(sizeof *request);
     if (!request) {
         stream_fail(&connection->stream, -ENOMEM);
         return NULL;
     }
-    server->spare_count -= spare != NULL;
     server->holds++;
-    memset(request, 0, offsetof(ph_request, piece));
+    memset(request, 0, sizeof *request);
     list_init(&request->node);
     request->server = server;
     request->connection = connection;
@@ -32,41 +25,15 @@ ph_request *request_new(struct connection *connection)
     return request;
 }
 
-static void empty_buffers(ph_request *request, size_t capacity_kept)
+static void request_free(ph_request *request)
 {
     struct buffer *buffers[] = {&request->head_copy, &request->joined_fields, &request->strings,
                                 &request->body, &request->added_fields};
-#pragma GCC unroll 5
-    for (size_t i = 0; i < COUNT_OF(buffers); i++) {
-        if (buffers[i]->capacity > capacity_kept || buffers[i]->failed)
-            buffer_free(buffers[i]);
-        buffers[i]->length = 0;
-    }
-}
-
-static void request_free(ph_request *request)
-{
-    empty_buffers(request, 0);
+    for (size_t i = 0; i < COUNT_OF(buffers); i++)
+        if (buffers[i]->data)
+            free(buffers[i]->data);
+    server_release(request->server);
     free(request);
-}
-
-static void recycle(ph_request *request)
-{
-    ph_http_server *server = request->server;
-    if (server->spare_count < SPARE_REQUESTS_MAX) {
-        empty_buffers(request, SPARE_BUFFER_MAX);
-        list_prepend(&server->spare_requests, &request->node);
-        server->spare_count++;
-    } else {
-        request_free(request);
-    }
-    server_release(server);
-}
-
-void request_free_spares(ph_http_server *server)
-{
-    list_each (node, &server->spare_requests)
-        request_free(container_of(node, ph_request, node));
 }
 
 /* Room for the copy is made now, so that request_retain cannot fail once a handler has begun. */
@@ -204,7 +171,7 @@ void http_respond(ph_request *request, const struct http_response *response)
     struct connection *connection = request->connection;
     if (!connection) {
         request_stop(request);
-        recycle(request);
+        request_free(request);
         return;
     }
     request->status = response->status;
@@ -303,7 +270,7 @@ void request_end(ph_request *request, uint64_t now)
     request->connection = NULL;
     request->peer = NULL;
     if (!with_handler)
-        recycle(request);
+        request_free(request);
 }
 
 void requests_end(struct list *requests, uint64_t now)

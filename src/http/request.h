@@ -3,44 +3,13 @@
 
 #include "base/buffer.h"
 #include "base/list.h"
+#include "http/syntax/head.h"
 #include "net/address.h"
 #include "net/output.h"
 
 #include <phased/http.h>
 
-enum http_method { HTTP_GET, HTTP_HEAD, HTTP_OPTIONS, HTTP_POST, HTTP_KNOWN_OTHER, HTTP_UNKNOWN };
-enum http_version { HTTP_1_0, HTTP_1_1, HTTP_2 };
-
-/* The fields that the parser picks out. Repeated lines of one field are joined with commas. */
-enum http_field {
-    FIELD_ACCEPT_ENCODING,
-    FIELD_RANGE,
-    FIELD_IF_RANGE,
-    FIELD_IF_MATCH,
-    FIELD_IF_NONE_MATCH,
-    FIELD_IF_MODIFIED_SINCE,
-    FIELD_IF_UNMODIFIED_SINCE,
-    FIELD_ACCEPT,
-    FIELD_REFERER,
-    FIELD_USER_AGENT,
-    FIELD_COUNT
-};
-
-enum { HTTP_TARGET_MAX = 8192, HTTP_HEAD_MAX = 32768, HTTP_RESPONSE_FIELDS_MAX = 32000 };
-
-/* Spans stay valid until the response, though they move when a handler returns without one: read
- * them from here each time. */
-struct http_head {
-    struct span method_text;
-    struct span target;              /* path and query */
-    struct span path;                /* as sent: starts with "/", or is "*" for OPTIONS */
-    struct span query;               /* after the "?"; absent without one */
-    struct span host;                /* checked for syntax, with any port; may be empty */
-    struct span lines;               /* all field lines, each ending in CRLF */
-    struct span fields[FIELD_COUNT]; /* absent when not sent */
-    enum http_method method;
-    enum http_version version;
-};
+enum { HTTP_RESPONSE_FIELDS_MAX = 32000 };
 
 enum source_result { SOURCE_PIECE, SOURCE_WAIT, SOURCE_FAILED };
 
@@ -95,8 +64,7 @@ struct ph_request {
     struct http_source *source;
     int32_t stream_id;
     bool dispatched, responded, closes, source_waits;
-    struct span text; /* the whole head, which `head` points into */
-    /* What follows is not cleared between requests. */
+    struct span text;   /* the whole head, which `head` points into */
     struct piece piece; /* content fetched and not yet written */
     struct buffer head_copy, joined_fields, strings, body, added_fields;
 };

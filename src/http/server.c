@@ -11,7 +11,6 @@
 #define LINGER_PATIENCE (5 * NS_PER_S)
 /* A client that has just had a response may have its next request on the way. */
 #define DRAIN_IDLE_PATIENCE (200 * NS_PER_MS)
-#define DROWSY_PATIENCE (20 * NS_PER_MS)
 #define STUCK_READER_AGE NS_PER_S
 #define NO_ALARM UINT64_MAX
 
@@ -25,15 +24,10 @@ const struct http_limits http_default_limits = {
     .max_body = (size_t)1024 * 1024,
 };
 
-static struct waiting *longest_waiting(ph_http_server *server, enum wait wait)
+static struct connection *longest_waiting(ph_http_server *server, enum wait wait)
 {
     struct list *head = &server->waits[wait];
-    return list_empty(head) ? NULL : container_of(head->next, struct waiting, node);
-}
-
-static struct connection *connection_at(struct waiting *waiting)
-{
-    return container_of(waiting, struct connection, waiting);
+    return list_empty(head) ? NULL : container_of(head->next, struct connection, wait_node);
 }
 
 static void set_alarm(ph_http_server *server, uint64_t deadline)
@@ -44,26 +38,13 @@ static void set_alarm(ph_http_server *server, uint64_t deadline)
     timer_restart(server->alarm, ms < UINT32_MAX ? (uint32_t)ms : UINT32_MAX);
 }
 
-void server_add_waiting(ph_http_server *server, struct waiting *waiting, enum wait wait)
+void server_add_waiting(struct connection *connection)
 {
-    list_append(&server->waits[wait], &waiting->node);
-    uint64_t deadline = waiting->since + server->patience[wait];
+    ph_http_server *server = connection->server;
+    list_append(&server->waits[connection->wait], &connection->wait_node);
+    uint64_t deadline = connection->waiting_since + server->patience[connection->wait];
     if (deadline < server->alarm_at)
         set_alarm(server, deadline);
-}
-
-void server_count_closed(ph_http_server *server)
-{
-    server->open_connections--;
-    counter_subtract(&server->figures->connections, 1);
-}
-
-static void dismiss(struct waiting *waiting, enum wait wait, bool timed_out)
-{
-    if (wait == WAIT_DORMANT)
-        dormant_close(waiting);
-    else
-        connection_dismiss(connection_at(waiting), timed_out);
 }
 
 /* A slow reader can take minutes to free enough of the kernel's buffer for another write. */
@@ -76,28 +57,26 @@ static bool kernel_sent_within(const struct connection *connection, uint32_t rec
            info.tcpi_last_data_sent < recent_ms && info.tcpi_last_ack_recv < recent_ms;
 }
 
-static void time_out(ph_http_server *server, struct waiting *waiting, enum wait wait)
+static void time_out(struct connection *connection)
 {
     static const enum http_limit_hit hits[] = {[WAIT_REQUEST] = HIT_HEADER_TIMEOUT,
                                                [WAIT_IDLE] = HIT_IDLE_TIMEOUT,
-                                               [WAIT_SEND] = HIT_SEND_TIMEOUT,
-                                               [WAIT_DORMANT] = HIT_IDLE_TIMEOUT};
-    if (wait == WAIT_DROWSY) {
-        dormant_begin(connection_at(waiting));
-    } else if (wait == WAIT_SEND &&
-               kernel_sent_within(connection_at(waiting), server->limits.send_timeout_ms / 2)) {
-        connection_wait(connection_at(waiting), WAIT_SEND);
-    } else {
-        if (wait != WAIT_LINGER && !server->draining)
-            count_hit(server, hits[wait]);
-        dismiss(waiting, wait, true);
+                                               [WAIT_SEND] = HIT_SEND_TIMEOUT};
+    ph_http_server *server = connection->server;
+    if (connection->wait == WAIT_SEND &&
+        kernel_sent_within(connection, server->limits.send_timeout_ms / 2)) {
+        connection_wait(connection, WAIT_SEND);
+        return;
     }
+    if (connection->wait != WAIT_LINGER && !server->draining)
+        count_hit(server, hits[connection->wait]);
+    connection_dismiss(connection, true);
 }
 
 static uint64_t first_deadline(ph_http_server *server, enum wait wait)
 {
-    const struct waiting *waiting = longest_waiting(server, wait);
-    return waiting ? waiting->since + server->patience[wait] : NO_ALARM;
+    const struct connection *waiting = longest_waiting(server, wait);
+    return waiting ? waiting->waiting_since + server->patience[wait] : NO_ALARM;
 }
 
 static void check_deadlines(void *arg)
@@ -108,7 +87,7 @@ static void check_deadlines(void *arg)
         for (int closed = 0; closed < CLOSES_PER_TURN; closed++) {
             if (first_deadline(server, wait) > loop_now(server->loop))
                 break;
-            time_out(server, longest_waiting(server, wait), wait);
+            time_out(longest_waiting(server, wait));
         }
     }
     uint64_t earliest = NO_ALARM;
@@ -128,8 +107,6 @@ static void update_patience(ph_http_server *server)
     patience[WAIT_LINGER] = server->draining ? LINGER_PATIENCE / 5 : LINGER_PATIENCE;
     if (server->draining && patience[WAIT_IDLE] > DRAIN_IDLE_PATIENCE)
         patience[WAIT_IDLE] = DRAIN_IDLE_PATIENCE;
-    patience[WAIT_DROWSY] = DROWSY_PATIENCE;
-    patience[WAIT_DORMANT] = patience[WAIT_IDLE];
     if (server->open_connections > 0)
         set_alarm(server, 0);
 }
@@ -146,7 +123,7 @@ static bool expendable(const struct connection *connection)
     const struct stream *stream = &connection->stream;
     if (connection->wait != WAIT_SEND)
         return stream->watcher.active;
-    if (loop_now(connection->server->loop) - connection->waiting.since <= STUCK_READER_AGE)
+    if (loop_now(connection->server->loop) - connection->waiting_since <= STUCK_READER_AGE)
         return false;
     if (stream->blocked)
         return !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);
@@ -156,42 +133,32 @@ static bool expendable(const struct connection *connection)
 
 bool http_server_make_room(ph_http_server *server)
 {
-    struct waiting *oldest = NULL;
-    enum wait oldest_wait = 0;
+    struct connection *oldest = NULL;
     for (int wait = 0; wait < WAIT_COUNT; wait++) {
-        struct waiting *waiting = longest_waiting(server, wait);
-        if (waiting && (!oldest || waiting->since < oldest->since) &&
-            (wait == WAIT_DORMANT || expendable(connection_at(waiting)))) {
+        struct connection *waiting = longest_waiting(server, wait);
+        if (waiting && (!oldest || waiting->waiting_since < oldest->waiting_since) &&
+            expendable(waiting)) {
             oldest = waiting;
-            oldest_wait = wait;
         }
     }
     if (oldest) {
         count_hit(server, HIT_CONNECTIONS);
-        dismiss(oldest, oldest_wait, false);
+        connection_dismiss(oldest, false);
     }
     return oldest != NULL;
 }
 
 void http_server_abort(ph_http_server *server)
 {
-    dormant_revive_stirred(&server->revive);
-    for (int wait = 0; wait < WAIT_COUNT; wait++) {
-        for (struct waiting *waiting; (waiting = longest_waiting(server, wait));) {
-            if (wait == WAIT_DORMANT)
-                dormant_close(waiting);
-            else
-                connection_close(connection_at(waiting));
-        }
-    }
+    for (int wait = 0; wait < WAIT_COUNT; wait++)
+        for (struct connection *connection; (connection = longest_waiting(server, wait));)
+            connection_close(connection);
 }
 
 void http_server_discard(ph_http_server *server)
 {
-    task_cancel(&server->revive);
     ph_timer_clear(server->alarm);
     ph_timer_release(server->alarm);
-    request_free_spares(server);
     http2_shared_free(server->http2);
     tls_context_drop(server->tls);
     free(server);
@@ -226,7 +193,7 @@ void ph_http_close(ph_http_server *server, ph_fn *on_close)
     /* In this order, since a protocol may move a silent connection to the idle ones. */
     for (int wait = WAIT_SEND; wait >= 0; wait--) {
         list_each (node, &server->waits[wait]) {
-            struct connection *connection = container_of(node, struct connection, waiting.node);
+            struct connection *connection = container_of(node, struct connection, wait_node);
             protocol_of(connection)->drain(connection);
         }
     }
@@ -260,9 +227,6 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
     ph_timer_unref(server->alarm);
     for (int wait = 0; wait < WAIT_COUNT; wait++)
         list_init(&server->waits[wait]);
-    list_init(&server->stirred);
-    list_init(&server->spare_requests);
-    task_init(&server->revive, "revive connections", dormant_revive_stirred);
     task_init(&server->finish, name, finish_closing);
     http_server_set_limits(server, &http_default_limits);
     return server;

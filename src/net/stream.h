@@ -85,20 +85,6 @@ void stream_end(struct stream *stream);
 /* Bytes written and not yet taken by the kernel. */
 size_t stream_unsent(const struct stream *stream);
 
-/* All that has to be kept of a plain, served stream while it only waits for input. */
-struct stream_stub {
-    struct event event;
-};
-
-/* Moves the socket into the stub, after which the stream may be freed. False if it has anything
- * else to do. `on_input` runs inside the poller, so it may only note the events and queue a task.
- */
-bool stream_shrink(struct stream *stream, struct stream_stub *stub, event_callback_fn on_input,
-                   void *arg);
-/* In place of stream_start, with the events that were noted. */
-void stream_restore(struct stream *stream, struct stream_stub *stub, short events);
-void stream_stub_close(struct stream_stub *stub, ph_loop *loop);
-
 static inline ph_loop *stream_loop(const struct stream *stream)
 {
     return stream->watcher.loop;

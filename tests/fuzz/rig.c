@@ -60,7 +60,7 @@ static void adopt(void *arg)
         return;
     /* What ALPN would do, without a handshake for every input. */
     struct list *newest = rig.server->waits[WAIT_REQUEST].prev;
-    require(http2_start(container_of(newest, struct connection, waiting.node)) == 0);
+    require(http2_start(container_of(newest, struct connection, wait_node)) == 0);
 }
 
 struct client *rig_connect(enum opening opening)

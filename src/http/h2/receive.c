@@ -127,9 +127,9 @@ static void answer(struct connection *connection, ph_request *request, int statu
     http2->progressed = true;
     http2->has_refused |= status != 0;
     if (status)
-        request_refuse(request, status, http2->arrived_at);
+        request_refuse(request, status, connection->arrived_at);
     else
-        request_dispatch(request, http2->arrived_at);
+        request_dispatch(request, connection->arrived_at);
 }
 
 static void end_head_text(struct http2 *http2)

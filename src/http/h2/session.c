@@ -71,8 +71,8 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
     counter_add(&server->figures->bytes_received, bytes.length);
     if (stream->ending)
         return;
-    if (arrived_at > http2->arrived_at)
-        http2->arrived_at = arrived_at;
+    if (arrived_at > connection->arrived_at)
+        connection->arrived_at = arrived_at;
     ssize_t result =
         nghttp2_session_mem_recv(http2->session, (const uint8_t *)bytes.data, bytes.length);
     if (result < 0) { /* the session is beyond use, so there is no GOAWAY to send */
@@ -122,7 +122,7 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
     if (!drained)
         return;
     if (stream->paused)
-        http2->arrived_at = now;
+        connection->arrived_at = now;
     stream_resume(stream);
     if (nghttp2_session_want_write(http2->session))
         stream_cork(stream);

@@ -25,7 +25,6 @@ struct http2 {
     struct list complete;
     uint32_t open_count;
     uint32_t answering_count; /* those that have been dispatched */
-    uint64_t arrived_at;      /* of the bytes being parsed */
     bool progressed;          /* a request or response moved on since the wait began */
     bool said_last_goaway;
     bool has_refused; /* only a refusal can be sent before its request has ended */

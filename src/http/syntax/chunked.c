@@ -1,6 +1,6 @@
 #include "http/syntax/chunked.h"
 
-#include "http/request.h"
+#include "http/syntax/head.h"
 #include "http/syntax/syntax.h"
 
 enum state {

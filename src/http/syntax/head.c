@@ -1,6 +1,7 @@
 #include "http/syntax/head.h"
 
 #include "base/bounds.h"
+#include "base/list.h"
 #include "http/syntax/syntax.h"
 
 #include <endian.h>
