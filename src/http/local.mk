@@ -5,7 +5,8 @@ libcore_la_SOURCES += \
 	src/http/figures.c \
 	src/http/http1.c src/http/http1.h \
 	src/http/request.c src/http/request.h \
-	src/http/server.c src/http/server.h
+	src/http/server.c src/http/server.h \
+	src/http/syntax/forwarded.c src/http/syntax/forwarded.h
 
 check_PROGRAMS += tests/unit/test_http_syntax
 tests_unit_test_http_syntax_LDADD = $(UNIT_LIBS)

@@ -1,6 +1,7 @@
 /* A request's life, whatever the protocol: parsed, handled, answered, measured, freed. */
 #include "base/bounds.h"
 #include "http/connection.h"
+#include "http/syntax/forwarded.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,7 +21,8 @@ ph_request *request_new(struct connection *connection)
     list_init(&request->node);
     request->server = server;
     request->connection = connection;
-    request->peer = &connection->peer;
+    request->client = connection->peer;
+    request->peer = &request->client;
     request->secure = connection->stream.tls != NULL;
     return request;
 }
@@ -59,7 +61,12 @@ ssize_t request_parse(ph_request *request, struct span bytes, struct http_framin
         request->text = (struct span){0};
         return -503;
     }
-    return length > 0 && framing->content_length > request->server->limits.max_body ? -413 : length;
+    const struct http_limits *limits = &request->server->limits;
+    /* A malformed head may lack its last lines, which are the ones that the proxy added. */
+    if (length > 0 && limits->trusted_proxies.count > 0)
+        forwarded_client(&request->head, &limits->trusted_proxies, &request->client,
+                         &request->secure);
+    return length > 0 && framing->content_length > limits->max_body ? -413 : length;
 }
 
 static void rebase(struct span *span, struct span from, const char *to)
@@ -99,7 +106,7 @@ static void start(ph_request *request, uint64_t arrived_at)
     request->dispatched = true;
     request->arrived_at = arrived_at;
     request->started_at = larger(loop_now(request->server->loop), arrived_at);
-    meter_request(meter, request->head.method_text, request->head.target, arrived_at);
+    meter_request(meter, request->head.method_text, request->head.path, arrived_at);
 }
 
 static bool make_strings(ph_request *request)
@@ -268,7 +275,6 @@ void request_end(ph_request *request, uint64_t now)
             server->log(request, server->log_arg);
     }
     request->connection = NULL;
-    request->peer = NULL;
     if (!with_handler)
         request_free(request);
 }

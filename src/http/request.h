@@ -41,9 +41,9 @@ struct http_response {
 
 struct ph_request {
     struct http_head head;
-    const struct peer *peer; /* valid in the handler's call and in the log hook */
-    bool secure;
-    uint64_t started_at; /* when the handler was called */
+    const struct peer *peer; /* the client: behind a trusted proxy, the one that it names */
+    bool secure;             /* the client used HTTPS, to this server or to a trusted proxy */
+    uint64_t started_at;     /* when the handler was called */
 
     /* The handler, and its source, add the time that the request spent waiting on the pool. */
     uint64_t pool_wait, disk_time;
@@ -57,6 +57,7 @@ struct ph_request {
 
     /* The rest belongs to src/http. */
     struct list node;
+    struct peer client; /* where `peer` points */
     ph_http_server *server;
     struct connection *connection;         /* NULL once the client has gone */
     uint64_t content_length, content_left; /* left to write to the stream */

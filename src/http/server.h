@@ -3,6 +3,7 @@
 
 #include "http/request.h"
 #include "loop/meter/figures.h"
+#include "net/cidr.h"
 #include "net/tls/context.h"
 
 struct http_limits {
@@ -13,6 +14,8 @@ struct http_limits {
     uint32_t max_streams;     /* per HTTP/2 connection */
     size_t max_output;        /* queued on a connection before its next request has to wait */
     size_t max_body;          /* 413 past it */
+    /* Whose X-Forwarded headers to believe. Borrowed until the limits are next set. */
+    struct cidr_list trusted_proxies;
 };
 
 extern const struct http_limits http_default_limits;

@@ -1,5 +1,6 @@
 libcore_la_SOURCES += \
 	src/net/address.c src/net/address.h \
+	src/net/cidr.c src/net/cidr.h \
 	src/net/listener.c src/net/listener.h \
 	src/net/net.c src/net/net.h \
 	src/net/output.c src/net/output.h \

@@ -30,6 +30,9 @@ static const struct span field_names[FIELD_OTHER] = {
     [FIELD_ACCEPT] = SPAN_INIT("accept"),
     [FIELD_REFERER] = SPAN_INIT("referer"),
     [FIELD_USER_AGENT] = SPAN_INIT("user-agent"),
+    [FIELD_AUTHORIZATION] = SPAN_INIT("authorization"),
+    [FIELD_FORWARDED_FOR] = SPAN_INIT("x-forwarded-for"),
+    [FIELD_FORWARDED_PROTO] = SPAN_INIT("x-forwarded-proto"),
     [FIELD_HOST] = SPAN_INIT("host"),
     [FIELD_CONNECTION] = SPAN_INIT("connection"),
     [FIELD_CONTENT_LENGTH] = SPAN_INIT("content-length"),
@@ -65,7 +68,7 @@ static inline bool is_named(struct span token, struct span name)
 static int field_named(struct span name)
 {
     /* Unrolled, this compares the length with constants. */
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (int field = 0; field < FIELD_OTHER; field++)
         if (is_named(name, field_names[field]))
             return field;
