@@ -17,8 +17,6 @@ struct variant {
     struct stamp stamp;
     enum medium medium;
     uint64_t tag, start_hash;
-    uint64_t identity[2]; /* these two are for respond.c, and start as zeros */
-    uint8_t verdict;
     bool utf8_page;
 };
 
@@ -31,6 +29,8 @@ struct entry {
     bool streams;     /* a variant is read from its file as it is sent */
     bool direct;      /* route.c has decided that this file answers requests for this very text */
     unsigned offered; /* 1 << coding for each sibling that is not older than the file */
+    /* Sets of 1 << coding: its siblings', and those that the compressor may make. */
+    uint8_t siblings, compressible;
 
     struct ref ref;
     const struct tree *tree;

@@ -14,17 +14,23 @@ bool date_is_placeholder(time_t date)
 }
 
 /* Cutting at commas can split a stranger's tag, but no part of one is a whole, quoted tag. */
+bool http_next_etag(struct span *list, bool weak_matches, struct span *etag)
+{
+    if (list->length == 0)
+        return false;
+    *etag = span_trim(span_cut(list, ','));
+    if (weak_matches && span_starts_with(*etag, SPAN("W/")))
+        *etag = span_skip(*etag, 2);
+    return true;
+}
+
 static bool lists_etag(struct span list, struct span etag, bool weak_matches)
 {
     if (span_equals(list, SPAN("*")))
         return true;
-    while (list.length > 0) {
-        struct span member = span_trim(span_cut(&list, ','));
-        if (weak_matches && span_starts_with(member, SPAN("W/")))
-            member = span_skip(member, 2);
+    for (struct span member; http_next_etag(&list, weak_matches, &member);)
         if (span_equals(member, etag))
             return true;
-    }
     return false;
 }
 

@@ -20,6 +20,9 @@ static inline bool conditions_present(const struct http_head *head)
            head->fields[FIELD_IF_UNMODIFIED_SINCE].data;
 }
 
+/* Takes the next member of an If-Match or If-None-Match list, without its W/ if weak ones match.
+ * False at the end. */
+bool http_next_etag(struct span *list, bool weak_matches, struct span *etag);
 /* For GET and HEAD. Returns 304, 412, or 0 if the request goes ahead. */
 int conditions_evaluate(const struct http_head *head, const struct validators *validators);
 /* Whether If-Range, which may be absent, lets a Range apply. */
