@@ -36,19 +36,32 @@ void connection_close(struct connection *connection)
     stream_close(&connection->stream);
 }
 
+bool connection_watched_for_abort(const struct connection *connection)
+{
+    list_each (node, &connection->active)
+        if (request_of(node)->on_abort)
+            return true;
+    return false;
+}
+
+void connection_reset_on_close(struct connection *connection)
+{
+    setsockopt(connection->stream.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+}
+
 void connection_dismiss(struct connection *connection, bool timed_out)
 {
     struct stream *stream = &connection->stream;
-    if (!stream->ending && connection->wait != WAIT_SEND) {
+    if (!stream->ending && !connection_answers(connection)) {
         if (protocol_of(connection)->farewell)
             protocol_of(connection)->farewell(connection, timed_out);
         stream_end(stream);
         stream_flush(stream);
         shutdown(stream->fd, SHUT_WR);
-    } else if (connection->wait == WAIT_SEND) {
-        /* Reset it, or the kernel would go on holding what the client does not take. */
-        setsockopt(stream->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-                   sizeof(struct linger));
+    } else if (connection_answers(connection)) {
+        /* Or else the kernel would go on holding what the client does not take. */
+        connection_reset_on_close(connection);
     }
     connection_close(connection);
 }
@@ -66,10 +79,12 @@ void connection_linger(struct connection *connection)
 bool connection_sent(struct connection *connection, size_t count, uint64_t now)
 {
     counter_add(&connection->server->figures->bytes_sent, count);
-    if (stream_unsent(&connection->stream) > 0)
-        return false;
-    requests_end(&connection->unsent, now);
-    return true;
+    bool drained = stream_unsent(&connection->stream) == 0;
+    if (drained)
+        requests_end(&connection->unsent, now);
+    if (!drained || !list_empty(&connection->active))
+        server_review_soon(connection->server);
+    return drained;
 }
 
 void connection_failed(struct stream *stream, int error)
@@ -95,7 +110,12 @@ void connection_closed(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
     ph_http_server *server = connection->server;
-    protocol_of(connection)->release(connection);
+    if (protocol_of(connection)->release)
+        protocol_of(connection)->release(connection);
+    list_each (node, &connection->active) { /* their bytes are the last in the queue */
+        list_remove(node);
+        list_append(&connection->unsent, node);
+    }
     discount_dropped(connection);
     requests_end(&connection->unsent, loop_now(server->loop));
     buffer_free(&connection->input);
@@ -221,6 +241,7 @@ static struct connection *connection_new(ph_http_server *server, const struct pe
         return NULL;
     }
     list_init(&connection->wait_node);
+    list_init(&connection->active);
     list_init(&connection->unsent);
     return connection;
 }

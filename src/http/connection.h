@@ -9,7 +9,14 @@
 #include "net/stream.h"
 
 /* Every open connection waits for one of these, on a list that is in order of deadline. */
-enum wait { WAIT_REQUEST, WAIT_IDLE, WAIT_SEND, WAIT_LINGER, WAIT_COUNT };
+enum wait {
+    WAIT_REQUEST,
+    WAIT_IDLE,
+    WAIT_SEND,
+    WAIT_PROGRAM, /* for more of a body of unknown length, with no deadline */
+    WAIT_LINGER,
+    WAIT_COUNT
+};
 
 struct ph_http_server {
     ph_loop *loop;
@@ -28,6 +35,8 @@ struct ph_http_server {
     uint64_t patience[WAIT_COUNT];
     uint64_t alarm_at;
     ph_timer *alarm;
+    ph_timer *review; /* see review.c */
+    bool review_due;
 
     size_t open_connections;
     size_t holds; /* connections and requests that are not freed yet */
@@ -36,7 +45,8 @@ struct ph_http_server {
     time_t date_time;
     char date[HTTP_DATE_LENGTH];
 
-    struct listener listener; /* fd is -1 without one */
+    struct http_acceptor *acceptor; /* may be NULL */
+    struct listener listener;       /* fd is -1 without one */
     struct task finish;
     ph_fn *on_close;
 };
@@ -46,6 +56,7 @@ struct connection {
     ph_http_server *server;
     struct list wait_node;
     uint64_t waiting_since;
+    struct list active;  /* requests that are being received, handled or streamed */
     struct list unsent;  /* requests whose whole response is in the stream's queue */
     struct buffer input; /* received and not yet parsed */
     union {
@@ -70,7 +81,7 @@ struct protocol {
     void (*farewell)(struct connection *connection, bool timed_out);
     /* Whether the responses wait only for the client to allow more. Optional. */
     bool (*is_held_back)(const struct connection *connection);
-    /* Close phase: end the requests in progress. */
+    /* Close phase, before the requests are ended. Optional. */
     void (*release)(struct connection *connection);
 };
 
@@ -88,6 +99,11 @@ static inline const struct protocol *protocol_of(const struct connection *connec
     return container_of(connection->stream.ops, const struct protocol, stream);
 }
 
+static inline bool connection_answers(const struct connection *connection)
+{
+    return connection->wait == WAIT_SEND || connection->wait == WAIT_PROGRAM;
+}
+
 static inline void count_hit(ph_http_server *server, enum http_limit_hit hit)
 {
     counter_add(&server->figures->limit_hits[hit], 1);
@@ -98,6 +114,9 @@ void connection_wait(struct connection *connection, enum wait wait);
 /* Starts the wait, unless the connection is in it already. */
 void connection_keep_waiting(struct connection *connection, enum wait wait);
 void connection_close(struct connection *connection);
+void connection_reset_on_close(struct connection *connection);
+/* For `ended`: whether a handler has asked to know that its client has gone. */
+bool connection_watched_for_abort(const struct connection *connection);
 /* Closes after a last word that the protocol has for the client, if the socket takes it now. */
 void connection_dismiss(struct connection *connection, bool timed_out);
 /* For `sent`: counts the bytes. If none are left, ends the unsent requests and returns true. */
@@ -112,6 +131,9 @@ void connection_idle_if_silent(struct connection *connection);
 
 /* Appends the connection to the list of its wait, and makes sure of the alarm. */
 void server_add_waiting(struct connection *connection);
+/* A request is still in progress at the end of its turn, so it needs looking at now and then. */
+void server_review_soon(ph_http_server *server);
+void server_review(void *server);
 void server_release(ph_http_server *server);
 struct span server_date(ph_http_server *server);
 
@@ -126,6 +148,8 @@ int request_add_content(ph_request *request, struct span content);
 void request_dispatch(ph_request *request, uint64_t arrived_at);
 /* Answers in place of the handler. */
 void request_refuse(ph_request *request, int status, uint64_t arrived_at);
+/* Answers 503 for a handler that has taken too long. The handler keeps the request. */
+void request_time_out(ph_request *request);
 /* Makes `piece` hold the next content to write. */
 enum source_result request_fetch(ph_request *request, bool may_sendfile);
 /* Writes that much of `piece` to the stream. */
@@ -135,6 +159,23 @@ void request_stop(ph_request *request);
 /* The connection is done with the request, at whatever stage. */
 void request_end(ph_request *request, uint64_t now);
 void requests_end(struct list *requests, uint64_t now);
+
+static inline ph_request *request_of(struct list *node)
+{
+    return container_of(node, ph_request, node);
+}
+
+static inline bool length_unknown(const ph_request *request)
+{
+    return request->content_length == HTTP_LENGTH_UNKNOWN;
+}
+
+/* Whether the next move is the program's, which no deadline of the client's should hurry. */
+static inline bool waits_for_program(const ph_request *request)
+{
+    return request->responded ? request->source_waits && length_unknown(request)
+                              : request->dispatched;
+}
 
 static inline bool status_has_length(int status)
 {

@@ -3,12 +3,25 @@
 #include "http/connection.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 enum {
     HEAD_OVERHEAD = 192, /* the status line, and the fields that are added here */
     CHEAP_TO_PARSE = 512,
     FIRST_FLIGHT = 8192, /* leaves at once, so a reset that follows cannot overtake it */
 };
+
+static bool is_chunked(const ph_request *request)
+{
+    return length_unknown(request) && request->head.version != HTTP_1_0 &&
+           status_has_length(request->status);
+}
+
+/* HTTP/1.0 has no chunks, so there only the close can end a body of unknown length. */
+static bool is_ended_by_close(const ph_request *request)
+{
+    return length_unknown(request) && request->head.version == HTTP_1_0 && request->source;
+}
 
 static char *put_head(char *out, struct connection *connection, const ph_request *request,
                       const struct span *fields)
@@ -19,7 +32,9 @@ static char *put_head(char *out, struct connection *connection, const ph_request
     out = put_span(out, SPAN("\r\n"));
     for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
         out = put_span(out, fields[i]);
-    if (status_has_length(request->status)) {
+    if (is_chunked(request)) {
+        out = put_span(out, SPAN("Transfer-Encoding: chunked\r\n"));
+    } else if (status_has_length(request->status) && !length_unknown(request)) {
         out = put_number(put_span(out, SPAN("Content-Length: ")), request->content_length);
         out = put_span(out, SPAN("\r\n"));
     }
@@ -35,6 +50,7 @@ static void finish_response(struct connection *connection, ph_request *request)
     connection->http1.current = NULL;
     connection->http1.state = HTTP1_HEAD;
     connection->http1.parsed = 0;
+    list_remove(&request->node);
     list_append(&connection->unsent, &request->node);
     if (request->closes) {
         connection->http1.lingers |= request->content_sent > FIRST_FLIGHT ||
@@ -46,7 +62,7 @@ static void finish_response(struct connection *connection, ph_request *request)
 static void respond(struct connection *connection, ph_request *request, const struct span *fields)
 {
     struct stream *stream = &connection->stream;
-    if (connection->server->draining)
+    if (connection->server->draining || is_ended_by_close(request))
         request->closes = connection->http1.lingers = true;
     size_t length = HEAD_OVERHEAD;
     for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
@@ -64,29 +80,56 @@ static void respond(struct connection *connection, ph_request *request, const st
     finish_response(connection, request);
 }
 
+static void write_piece(struct stream *stream, ph_request *request)
+{
+    if (!is_chunked(request)) {
+        request_write(request, request->piece.length);
+        return;
+    }
+    char size[sizeof "ffffffffffffffff\r\n"];
+    snprintf(size, sizeof size, "%zx\r\n", request->piece.length);
+    stream_write(stream, span_of(size));
+    request_write(request, request->piece.length);
+    stream_write(stream, SPAN("\r\n"));
+}
+
+/* The client knows by a close before the last byte, or by a reset if a close would look whole. */
+static void cut_response(struct connection *connection, ph_request *request)
+{
+    if (is_ended_by_close(request)) {
+        connection_reset_on_close(connection);
+        stream_fail(&connection->stream, -ECANCELED);
+    }
+    request_stop(request);
+    request->closes = connection->http1.lingers = true;
+}
+
 /* Streams the current response, no faster than the socket takes it. */
 static void fill(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
     ph_request *request = connection->http1.current;
-    if (connection->http1.state != HTTP1_STREAMING)
-        return;
-    do {
-        enum source_result result = request_fetch(request, !stream->tls);
-        if (result == SOURCE_WAIT) {
+    while (
+        connection->http1.state == HTTP1_STREAMING && !stream->error &&
+        (!request->content_sent || stream_unsent(stream) < connection->server->limits.max_output)) {
+        switch (request_fetch(request, !stream->tls)) {
+        case SOURCE_PIECE:
+            write_piece(stream, request);
+            break;
+        case SOURCE_WAIT:
             connection->http1.state = HTTP1_SOURCE_WAITS;
-            return;
-        }
-        if (result == SOURCE_FAILED) { /* a close before the last byte is how the client knows */
-            request_stop(request);
-            request->closes = connection->http1.lingers = true;
+            break;
+        case SOURCE_END:
+            if (is_chunked(request))
+                stream_write(stream, SPAN("0\r\n\r\n"));
+            break;
+        case SOURCE_FAILED:
+            cut_response(connection, request);
             break;
         }
-        request_write(request, request->piece.length);
-    } while (request->source && !stream->error &&
-             stream_unsent(stream) < connection->server->limits.max_output);
-    if (!request->source)
-        finish_response(connection, request);
+        if (!request->source)
+            finish_response(connection, request);
+    }
 }
 
 static void resume(struct connection *connection, ph_request *request)
@@ -141,6 +184,7 @@ static bool take_head(struct connection *connection, struct span *input)
         return false;
     }
     connection->http1.current = request;
+    list_append(&connection->active, &request->node);
     if (length < 0) {
         refuse(connection, (int)-length);
         return true;
@@ -281,8 +325,8 @@ static void ended(struct stream *stream)
     struct connection *connection = connection_of(stream);
     if (connection->input.length > 0 && !connection->http1.input_waits)
         take_kept_input(connection); /* its last bytes may not have been worth parsing */
-    bool between_requests = connection->wait != WAIT_SEND && stream_unsent(stream) == 0;
-    if (stream->write_shut || between_requests)
+    bool between_requests = !connection_answers(connection) && stream_unsent(stream) == 0;
+    if (stream->write_shut || between_requests || connection_watched_for_abort(connection))
         connection_close(connection);
 }
 
@@ -322,12 +366,6 @@ static void farewell(struct connection *connection, bool timed_out)
         request_refuse(connection->http1.current, 408, loop_now(connection->server->loop));
 }
 
-static void release(struct connection *connection)
-{
-    if (connection->http1.current)
-        list_append(&connection->unsent, &connection->http1.current->node);
-}
-
 const struct protocol http1_protocol = {
     .stream = {.received = received,
                .ended = ended,
@@ -340,5 +378,4 @@ const struct protocol http1_protocol = {
     .resume = resume,
     .drain = connection_idle_if_silent,
     .farewell = farewell,
-    .release = release,
 };

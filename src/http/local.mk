@@ -5,6 +5,7 @@ libcore_la_SOURCES += \
 	src/http/figures.c \
 	src/http/http1.c src/http/http1.h \
 	src/http/request.c src/http/request.h \
+	src/http/review.c \
 	src/http/server.c src/http/server.h \
 	src/http/syntax/forwarded.c src/http/syntax/forwarded.h
 

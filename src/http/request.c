@@ -103,7 +103,7 @@ int request_add_content(ph_request *request, struct span content)
 static void start(ph_request *request, uint64_t arrived_at)
 {
     struct meter *meter = request->server->meter;
-    request->dispatched = true;
+    request->dispatched = request->with_handler = true;
     request->arrived_at = arrived_at;
     request->started_at = larger(loop_now(request->server->loop), arrived_at);
     meter_request(meter, request->head.method_text, request->head.path, arrived_at);
@@ -130,6 +130,9 @@ void request_dispatch(ph_request *request, uint64_t arrived_at)
         return;
     }
     server->handler(request, server->arg);
+    request->answers_later = !request->responded;
+    if (request->answers_later)
+        server_review_soon(server);
     if (!request->responded || request->source || server->log)
         request_retain(request);
     else
@@ -148,6 +151,8 @@ void request_stop(ph_request *request)
 {
     struct http_source *source = request->source;
     request->source = NULL;
+    request->source_waits = false;
+    request->on_abort = NULL;
     if (source)
         source->release(source);
     ref_drop(request->piece.owner);
@@ -171,16 +176,18 @@ static void note_loop_wait(ph_request *request, uint64_t now)
     take(&request->loop_wait, request->pool_wait + request->disk_time);
 }
 
-void http_respond(ph_request *request, const struct http_response *response)
+/* After a wait for the handler or the source, the client gets its full time to take the rest. */
+static void restart_send_wait(struct connection *connection)
 {
+    if (!connection->stream.blocked)
+        connection_wait(connection, WAIT_SEND);
+}
+
+static void begin_response(ph_request *request, const struct http_response *response)
+{
+    struct connection *connection = request->connection;
     request->responded = true;
     request->source = response->source;
-    struct connection *connection = request->connection;
-    if (!connection) {
-        request_stop(request);
-        request_free(request);
-        return;
-    }
     request->status = response->status;
     request->content_length = response->source ? response->source_length : response->content.length;
     note_loop_wait(request, loop_now(request->server->loop));
@@ -192,21 +199,64 @@ void http_respond(ph_request *request, const struct http_response *response)
         request->piece = response->content;
         ref_hold(request->piece.owner);
     }
+    if (!request->source)
+        request->on_abort = NULL;
+    if (request->answers_later)
+        restart_send_wait(connection);
     protocol_of(connection)->respond(connection, request, response->fields);
+}
+
+void http_respond(ph_request *request, const struct http_response *response)
+{
+    request->with_handler = false;
+    if (!http_abandoned(request)) {
+        begin_response(request, response);
+        return;
+    }
+    if (response->source)
+        response->source->release(response->source);
+    if (!request->connection)
+        request_free(request);
+}
+
+static void report_abort(ph_request *request)
+{
+    void (*on_abort)(ph_request *) = request->on_abort;
+    request->on_abort = NULL;
+    if (on_abort)
+        on_abort(request);
+}
+
+static struct http_response status_response(int status, struct span fields)
+{
+    struct span reason = http_reason(status);
+    return (struct http_response){
+        .status = status,
+        .fields = {SPAN(PLAIN_TEXT_LINE), fields},
+        .content = {.data = reason.data, .length = reason.length},
+    };
 }
 
 void http_respond_status(ph_request *request, int status, struct span fields)
 {
-    struct span reason = http_reason(status);
-    http_respond(request, &(struct http_response){
-                              .status = status,
-                              .fields = {SPAN(PLAIN_TEXT_LINE), fields},
-                              .content = {.data = reason.data, .length = reason.length},
-                          });
+    struct http_response response = status_response(status, fields);
+    http_respond(request, &response);
+}
+
+void request_time_out(ph_request *request)
+{
+    struct http_response response = status_response(503, SPAN(""));
+    count_hit(request->server, HIT_SEND_TIMEOUT);
+    report_abort(request);
+    begin_response(request, &response);
 }
 
 void http_resume(ph_request *request)
 {
+    if (!request->source_waits || request->connection->stream.closing)
+        return;
+    request->source_waits = false;
+    restart_send_wait(request->connection);
     protocol_of(request->connection)->resume(request->connection, request);
 }
 
@@ -217,6 +267,12 @@ enum source_result request_fetch(ph_request *request, bool may_sendfile)
     struct piece piece = {0};
     enum source_result result = request->source->next(request->source, may_sendfile, &piece);
     request->source_waits = result == SOURCE_WAIT;
+    if (result == SOURCE_END && !length_unknown(request))
+        return SOURCE_FAILED;
+    if (result == SOURCE_END) {
+        request->content_left = 0;
+        request_stop(request);
+    }
     if (result != SOURCE_PIECE)
         return result;
     request->piece = piece;
@@ -260,10 +316,10 @@ static void measure(ph_request *request, uint64_t now)
 void request_end(ph_request *request, uint64_t now)
 {
     ph_http_server *server = request->server;
-    bool with_handler = request->dispatched && !request->responded;
     list_remove(&request->node);
+    report_abort(request);
     request_stop(request);
-    if (with_handler) {
+    if (request->dispatched && !request->responded) {
         request->status = STATUS_CLIENT_LEFT;
         request->loop_wait = request->started_at - request->arrived_at;
         request->pool_wait = UINT64_MAX; /* all the rest, as that is what handlers wait for */
@@ -275,12 +331,12 @@ void request_end(ph_request *request, uint64_t now)
             server->log(request, server->log_arg);
     }
     request->connection = NULL;
-    if (!with_handler)
+    if (!request->with_handler)
         request_free(request);
 }
 
 void requests_end(struct list *requests, uint64_t now)
 {
     list_each (node, requests)
-        request_end(container_of(node, ph_request, node), now);
+        request_end(request_of(node), now);
 }

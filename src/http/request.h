@@ -11,13 +11,16 @@
 
 enum { HTTP_RESPONSE_FIELDS_MAX = 32000 };
 
-enum source_result { SOURCE_PIECE, SOURCE_WAIT, SOURCE_FAILED };
+enum source_result { SOURCE_PIECE, SOURCE_WAIT, SOURCE_END, SOURCE_FAILED };
+
+#define HTTP_LENGTH_UNKNOWN UINT64_MAX
 
 /* Content that is produced a piece at a time, as the client takes it. */
 struct http_source {
     /* SOURCE_PIECE: a piece that is not empty, with a reference to its owner for the caller. It
      * must be in memory unless `may_sendfile`. SOURCE_WAIT: the source will call http_resume.
-     * SOURCE_FAILED: the response is cut short. */
+     * SOURCE_END: a body of unknown length is complete. SOURCE_FAILED: the response is cut
+     * short. It runs amid a batch of writes, so it must not run a program's callbacks. */
     enum source_result (*next)(struct http_source *source, bool may_sendfile, struct piece *piece);
     /* Runs once, at any point. The source must not touch the request after it. */
     void (*release)(struct http_source *source);
@@ -34,7 +37,8 @@ struct http_response {
     struct span fields[RESPONSE_FIELD_BLOCKS];
     /* The content: either this piece, which must be in memory... */
     struct piece content;
-    /* ...or `source_length` bytes from a source, which http_respond takes over. */
+    /* ...or `source_length` bytes from a source, which http_respond takes over. A source of
+     * HTTP_LENGTH_UNKNOWN may wait for as long as it likes. */
     struct http_source *source;
     uint64_t source_length;
 };
@@ -45,8 +49,16 @@ struct ph_request {
     bool secure;             /* the client used HTTPS, to this server or to a trusted proxy */
     uint64_t started_at;     /* when the handler was called */
 
+    /* Optional, for a handler that answers later. Runs at most once, if the client goes or the
+     * handler's time runs out before the whole response is queued. It may only take note and queue
+     * tasks. While it is set, a client that shuts down its sending side counts as gone. */
+    void (*on_abort)(ph_request *request);
+    void *api_state; /* for http/api */
+
     /* The handler, and its source, add the time that the request spent waiting on the pool. */
     uint64_t pool_wait, disk_time;
+    /* That it waits or waited for, such as "/srv/www (fuse)". Lives as long as the process. */
+    const char *mount;
     /* For its source: a longer piece than this would wait in memory. 0 if any will do. */
     size_t piece_wanted;
 
@@ -65,6 +77,8 @@ struct ph_request {
     struct http_source *source;
     int32_t stream_id;
     bool dispatched, responded, closes, source_waits;
+    bool answers_later; /* the handler returned without answering */
+    bool with_handler;  /* which must call http_respond before the request can be freed */
     struct span text;   /* the whole head, which `head` points into */
     struct piece piece; /* content fetched and not yet written */
     struct buffer head_copy, joined_fields, strings, body, added_fields;
@@ -78,8 +92,9 @@ void http_respond_status(ph_request *request, int status, struct span fields);
 /* For a source that returned SOURCE_WAIT and is ready to be asked again. */
 void http_resume(ph_request *request);
 
-/* Whether the client has gone. The request must be answered all the same. */
+/* Whether the client has gone, or got a 503 because the handler took too long. The request must be
+ * answered all the same. */
 static inline bool http_abandoned(const ph_request *request)
 {
-    return !request->connection;
+    return !request->connection || request->responded;
 }

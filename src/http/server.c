@@ -12,7 +12,8 @@
 /* A client that has just had a response may have its next request on the way. */
 #define DRAIN_IDLE_PATIENCE (200 * NS_PER_MS)
 #define STUCK_READER_AGE NS_PER_S
-#define NO_ALARM UINT64_MAX
+#define FOR_EVER (UINT64_MAX / 2)
+#define NO_ALARM FOR_EVER /* earlier than any deadline that is FOR_EVER away */
 
 const struct http_limits http_default_limits = {
     .header_timeout_ms = 20 * 1000,
@@ -57,6 +58,16 @@ static bool kernel_sent_within(const struct connection *connection, uint32_t rec
            info.tcpi_last_data_sent < recent_ms && info.tcpi_last_ack_recv < recent_ms;
 }
 
+static bool only_waits_for_program(const struct connection *connection)
+{
+    if (connection->stream.blocked || list_empty(&connection->active))
+        return false;
+    list_each (node, &connection->active)
+        if (!waits_for_program(request_of(node)))
+            return false;
+    return true;
+}
+
 static void time_out(struct connection *connection)
 {
     static const enum http_limit_hit hits[] = {[WAIT_REQUEST] = HIT_HEADER_TIMEOUT,
@@ -64,7 +75,8 @@ static void time_out(struct connection *connection)
                                                [WAIT_SEND] = HIT_SEND_TIMEOUT};
     ph_http_server *server = connection->server;
     if (connection->wait == WAIT_SEND &&
-        kernel_sent_within(connection, server->limits.send_timeout_ms / 2)) {
+        (only_waits_for_program(connection) ||
+         kernel_sent_within(connection, server->limits.send_timeout_ms / 2))) {
         connection_wait(connection, WAIT_SEND);
         return;
     }
@@ -104,6 +116,7 @@ static void update_patience(ph_http_server *server)
     patience[WAIT_REQUEST] = server->limits.header_timeout_ms * NS_PER_MS;
     patience[WAIT_IDLE] = server->limits.idle_timeout_ms * NS_PER_MS;
     patience[WAIT_SEND] = server->limits.send_timeout_ms * NS_PER_MS;
+    patience[WAIT_PROGRAM] = FOR_EVER;
     patience[WAIT_LINGER] = server->draining ? LINGER_PATIENCE / 5 : LINGER_PATIENCE;
     if (server->draining && patience[WAIT_IDLE] > DRAIN_IDLE_PATIENCE)
         patience[WAIT_IDLE] = DRAIN_IDLE_PATIENCE;
@@ -121,6 +134,8 @@ void http_server_set_limits(ph_http_server *server, const struct http_limits *li
 static bool expendable(const struct connection *connection)
 {
     const struct stream *stream = &connection->stream;
+    if (connection->wait == WAIT_PROGRAM)
+        return false;
     if (connection->wait != WAIT_SEND)
         return stream->watcher.active;
     if (loop_now(connection->server->loop) - connection->waiting_since <= STUCK_READER_AGE)
@@ -155,10 +170,29 @@ void http_server_abort(ph_http_server *server)
             connection_close(connection);
 }
 
+/* A timer that is stopped, and does not keep the loop alive. Returns NULL without memory. */
+static ph_timer *new_timer(ph_http_server *server, const char *name, ph_fn *run)
+{
+    ph_timer *timer;
+    if (ph_set_timeout(server->loop, name, 1, run, server, &timer))
+        return NULL;
+    timer_stop(timer);
+    ph_timer_unref(timer);
+    return timer;
+}
+
+static void free_timer(ph_timer *timer)
+{
+    if (!timer)
+        return;
+    ph_timer_clear(timer);
+    ph_timer_release(timer);
+}
+
 void http_server_discard(ph_http_server *server)
 {
-    ph_timer_clear(server->alarm);
-    ph_timer_release(server->alarm);
+    free_timer(server->alarm);
+    free_timer(server->review);
     http2_shared_free(server->http2);
     tls_context_drop(server->tls);
     free(server);
@@ -180,6 +214,10 @@ void server_release(ph_http_server *server)
 
 void ph_http_close(ph_http_server *server, ph_fn *on_close)
 {
+    if (server->acceptor) {
+        server->acceptor->close(server->acceptor, on_close);
+        return;
+    }
     if (server->draining)
         return;
     server->draining = true;
@@ -191,7 +229,7 @@ void ph_http_close(ph_http_server *server, ph_fn *on_close)
     }
     update_patience(server);
     /* In this order, since a protocol may move a silent connection to the idle ones. */
-    for (int wait = WAIT_SEND; wait >= 0; wait--) {
+    for (int wait = WAIT_PROGRAM; wait >= 0; wait--) {
         list_each (node, &server->waits[wait]) {
             struct connection *connection = container_of(node, struct connection, wait_node);
             protocol_of(connection)->drain(connection);
@@ -219,12 +257,12 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
         .holds = 1,
         .listener.fd = -1,
     };
-    if (ph_set_timeout(loop, "connection deadlines", 1, check_deadlines, server, &server->alarm)) {
-        free(server);
+    server->alarm = new_timer(server, "connection deadlines", check_deadlines);
+    server->review = new_timer(server, "review requests", server_review);
+    if (!server->alarm || !server->review) {
+        http_server_discard(server);
         return NULL;
     }
-    timer_stop(server->alarm);
-    ph_timer_unref(server->alarm);
     for (int wait = 0; wait < WAIT_COUNT; wait++)
         list_init(&server->waits[wait]);
     task_init(&server->finish, name, finish_closing);

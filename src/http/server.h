@@ -9,11 +9,12 @@
 struct http_limits {
     uint32_t header_timeout_ms; /* for a whole handshake, head or request content */
     uint32_t idle_timeout_ms;
-    uint32_t send_timeout_ms; /* with no progress on a response, the handler's time included */
-    uint32_t max_connections; /* at the limit, the longest idle one makes room */
-    uint32_t max_streams;     /* per HTTP/2 connection */
-    size_t max_output;        /* queued on a connection before its next request has to wait */
-    size_t max_body;          /* 413 past it */
+    uint32_t send_timeout_ms;    /* with no progress on a response */
+    uint32_t handler_timeout_ms; /* until a response begins, and then 503; 0 for no limit */
+    uint32_t max_connections;    /* at the limit, the longest idle one makes room */
+    uint32_t max_streams;        /* per HTTP/2 connection */
+    size_t max_output;           /* queued on a connection before its next request has to wait */
+    size_t max_body;             /* 413 past it */
     /* Whose X-Forwarded headers to believe. Borrowed until the limits are next set. */
     struct cidr_list trusted_proxies;
 };
@@ -40,6 +41,12 @@ struct http_figures {
 };
 
 extern const struct figure_table http_figure_table;
+
+/* What feeds a server with connections, and so has to stop before the server can. */
+struct http_acceptor {
+    /* Clears the server's `acceptor`, and calls ph_http_close again. */
+    void (*close)(struct http_acceptor *acceptor, ph_fn *on_close);
+};
 
 enum http_server_flags {
     /* For the ph_request_ functions: keep content, and end each string with a NUL. Without it,

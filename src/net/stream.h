@@ -85,6 +85,12 @@ void stream_end(struct stream *stream);
 /* Bytes written and not yet taken by the kernel. */
 size_t stream_unsent(const struct stream *stream);
 
+/* Whether the peer's FIN has come, even if bytes before it are still unread. */
+static inline bool stream_peer_has_ended(const struct stream *stream)
+{
+    return stream->ended || (stream->watcher.ready & EV_CLOSED);
+}
+
 static inline ph_loop *stream_loop(const struct stream *stream)
 {
     return stream->watcher.loop;

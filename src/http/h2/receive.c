@@ -38,7 +38,7 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     request->stream_id = frame->hd.stream_id;
     nghttp2_session_set_stream_user_data(session, request->stream_id, request);
-    list_append(&http2->requests, &request->node);
+    list_append(&connection->active, &request->node);
     http2->open_count++;
     http2->heading = request;
     return 0;
@@ -167,7 +167,7 @@ void http2_answer_complete(struct connection *connection)
     for (struct list *node; (node = list_shift(&http2->complete));) {
         ph_request *request = container_of(node, ph_request, node);
         struct http_framing framing;
-        list_append(&http2->requests, node);
+        list_append(&connection->active, node);
         answer(connection, request, request->text.data ? 0 : parse_head(request, &framing));
     }
 }

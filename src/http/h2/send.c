@@ -54,6 +54,10 @@ static ssize_t offer_content(nghttp2_session *session, int32_t stream_id, uint8_
     ph_request *request = source->ptr;
     request->piece_wanted = connection->http2->answering_count > READ_AHEAD_STREAMS ? room : 0;
     enum source_result result = request_fetch(request, false);
+    if (result == SOURCE_END) {
+        *flags |= NGHTTP2_DATA_FLAG_EOF;
+        return 0;
+    }
     if (result != SOURCE_PIECE)
         return result == SOURCE_WAIT ? NGHTTP2_ERR_DEFERRED : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
     size_t length = request->piece.length < room ? request->piece.length : room;
@@ -101,7 +105,7 @@ void http2_respond(struct connection *connection, ph_request *request, const str
     for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
         for (struct span lines = fields[i]; lines.length > 0;)
             *out++ = take_field(&lines);
-    if (status_has_length(request->status))
+    if (status_has_length(request->status) && !length_unknown(request))
         *out++ = field_with_static_name(
             SPAN("content-length"),
             span_between(length, put_number(length, request->content_length)));

@@ -93,9 +93,9 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
 }
 
 /* Whether any stream can go on without another word from the client. */
-static bool waits_for_server(struct http2 *http2)
+static bool waits_for_server(const struct connection *connection)
 {
-    list_each (node, &http2->requests) {
+    list_each (node, &connection->active) {
         const ph_request *request = container_of(node, ph_request, node);
         if (request->dispatched && (!request->responded || request->source_waits))
             return true;
@@ -105,7 +105,7 @@ static bool waits_for_server(struct http2 *http2)
 
 static bool is_held_back(const struct connection *connection)
 {
-    return stream_unsent(&connection->stream) == 0 && !waits_for_server(connection->http2);
+    return stream_unsent(&connection->stream) == 0 && !waits_for_server(connection);
 }
 
 static void sent(struct stream *stream, size_t count, uint64_t now)
@@ -127,14 +127,15 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
     if (nghttp2_session_want_write(http2->session))
         stream_cork(stream);
     else if (!nghttp2_session_want_read(http2->session) ||
-             (stream->ended && !waits_for_server(http2)))
+             (stream->ended && !waits_for_server(connection)))
         stream_end(stream);
 }
 
 static void ended(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
-    if (stream->write_shut || connection->wait != WAIT_SEND)
+    if (stream->write_shut || !connection_answers(connection) ||
+        connection_watched_for_abort(connection))
         connection_close(connection);
     else
         stream_cork(stream); /* for `sent` to decide */
@@ -160,7 +161,6 @@ static void release(struct connection *connection)
     struct http2 *http2 = connection->http2;
     http2_drop_heading(http2);
     nghttp2_session_del(http2->session);
-    requests_end(&http2->requests, loop_now(connection->server->loop));
     requests_end(&http2->complete, loop_now(connection->server->loop));
     free_http2(http2);
 }
@@ -190,7 +190,6 @@ int http2_start(struct connection *connection)
         free_http2(http2);
         return -ENOMEM;
     }
-    list_init(&http2->requests);
     list_init(&http2->complete);
     connection->http2 = http2;
     connection->stream.ops = &http2_protocol.stream;

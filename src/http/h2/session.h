@@ -19,8 +19,7 @@ enum pseudo_field { PSEUDO_METHOD, PSEUDO_PATH, PSEUDO_AUTHORITY, PSEUDO_COUNT }
 
 struct http2 {
     nghttp2_session *session;
-    struct list requests; /* one per open stream, but for the complete ones */
-    /* Those that ended in the bytes being parsed. Answering them together afterwards keeps each
+    /* Requests that ended in the bytes being parsed. Answering them together afterwards keeps each
      * stage's code in the CPU's cache, and spares the work for one that is reset at once. */
     struct list complete;
     uint32_t open_count;

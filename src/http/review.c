@@ -1,0 +1,55 @@
+/* A look, twice a second, at the requests that are in progress. It enforces the handler's
+ * timeout, and sets aside idle event streams, so that they cost nothing and wake nobody. The timer
+ * runs only while some request has outlasted the turn in which it came. */
+#include "base/bounds.h"
+#include "http/connection.h"
+
+enum { REVIEW_MS = 500, REVIEWS_PER_TIMEOUT = 4 };
+
+void server_review_soon(ph_http_server *server)
+{
+    if (server->review_due)
+        return;
+    uint32_t timeout = server->limits.handler_timeout_ms;
+    server->review_due = true;
+    timer_restart(server->review,
+                  timeout ? (uint32_t)smaller(REVIEW_MS, timeout / REVIEWS_PER_TIMEOUT + 1)
+                          : REVIEW_MS);
+}
+
+static void review_connection(struct connection *connection, uint64_t now)
+{
+    /* The client's FIN may have come before the handler asked, or behind requests that wait. */
+    if (stream_peer_has_ended(&connection->stream) && connection_watched_for_abort(connection)) {
+        connection_close(connection);
+        return;
+    }
+    uint64_t timeout = connection->server->limits.handler_timeout_ms * NS_PER_MS;
+    bool is_idle = !list_empty(&connection->active) && stream_unsent(&connection->stream) == 0 &&
+                   !connection->stream.paused;
+    list_each (node, &connection->active) {
+        ph_request *request = request_of(node);
+        is_idle &= request->responded && waits_for_program(request);
+        if (timeout && request->dispatched && !request->responded &&
+            now >= request->started_at + timeout)
+            request_time_out(request);
+    }
+    if (is_idle)
+        connection_wait(connection, WAIT_PROGRAM);
+}
+
+void server_review(void *arg)
+{
+    ph_http_server *server = arg;
+    struct list *waiting = &server->waits[WAIT_SEND];
+    /* A connection that gets a 503 moves to the end of the list, and is not looked at again. */
+    struct list *last = waiting->prev;
+    list_each (node, waiting) {
+        review_connection(container_of(node, struct connection, wait_node), loop_now(server->loop));
+        if (node == last)
+            break;
+    }
+    server->review_due = false;
+    if (!list_empty(waiting))
+        server_review_soon(server);
+}
