@@ -1,6 +1,7 @@
 /* A connection from accept to close, and its opening: a PROXY header, then a TLS handshake. */
 #include "http/connection.h"
 
+#include "base/bounds.h"
 #include "net/proxy_header.h"
 #include "net/tls/tls.h"
 
@@ -79,6 +80,9 @@ void connection_linger(struct connection *connection)
 bool connection_sent(struct connection *connection, size_t count, uint64_t now)
 {
     counter_add(&connection->server->figures->bytes_sent, count);
+    if (connection->held_since) /* the room was there when the loop heard of it, if not before */
+        timing_count_client_wait(connection, loop_arrival_estimate(connection->server->loop));
+    connection->held_since = connection->stream.blocked ? now : 0;
     bool drained = stream_unsent(&connection->stream) == 0;
     if (drained)
         requests_end(&connection->unsent, now);
@@ -110,6 +114,7 @@ void connection_closed(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
     ph_http_server *server = connection->server;
+    timing_count_client_wait(connection, loop_now(server->loop));
     if (protocol_of(connection)->release)
         protocol_of(connection)->release(connection);
     list_each (node, &connection->active) { /* their bytes are the last in the queue */
@@ -160,6 +165,7 @@ static void begin_protocol(struct connection *connection, struct span bytes, uin
     } else if (!connection->server->tls || tls_start(stream, connection->server->tls) < 0) {
         connection_close(connection);
     } else {
+        connection->arrived_at = arrived_at;
         tls_receive(stream, bytes, arrived_at);
     }
 }
@@ -193,6 +199,10 @@ static void finish_handshake(struct stream *stream)
     struct http_figures *figures = connection->server->figures;
     counter_add(tls_resumed(stream->tls) ? &figures->handshakes_resumed : &figures->handshakes_full,
                 1);
+    uint64_t now = larger(loop_now(connection->server->loop), connection->arrived_at);
+    connection->handshake_us =
+        (uint32_t)smaller((now - connection->arrived_at) / NS_PER_US, UINT32_MAX);
+    connection->arrived_at = now;
     if (!span_equals(tls_protocol(stream->tls), SPAN("h2")))
         stream->ops = &http1_protocol.stream;
     else if (http2_start(connection) < 0)

@@ -22,6 +22,7 @@ struct ph_http_server {
     ph_loop *loop;
     struct meter *meter;
     struct http_figures *figures;
+    struct slow_recorder *slow;
     const char *name;
     ph_http_handler *handler;
     void *arg;
@@ -63,7 +64,9 @@ struct connection {
         struct http1 http1;
         struct http2 *http2;
     };
-    uint64_t arrived_at; /* of the latest input, or when its turn came */
+    uint64_t arrived_at;   /* of the latest input, or when its turn came */
+    uint64_t held_since;   /* since when responses have waited for the client, or 0 */
+    uint32_t handshake_us; /* until the first request takes it */
     struct peer peer;
     uint8_t wait;
     uint8_t opening; /* the http_adopt_flags that are still to be dealt with */
@@ -159,6 +162,12 @@ void request_stop(ph_request *request);
 /* The connection is done with the request, at whatever stage. */
 void request_end(ph_request *request, uint64_t now);
 void requests_end(struct list *requests, uint64_t now);
+
+void timing_response_begins(ph_request *request, uint64_t now);
+/* Adds to the connection's responses the time since `held_since`, which it moves on. */
+void timing_count_client_wait(struct connection *connection, uint64_t until);
+void timing_note_in_progress(struct connection *connection, uint64_t now);
+void timing_request_ends(ph_request *request, uint64_t now);
 
 static inline ph_request *request_of(struct list *node)
 {

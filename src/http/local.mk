@@ -7,6 +7,8 @@ libcore_la_SOURCES += \
 	src/http/request.c src/http/request.h \
 	src/http/review.c \
 	src/http/server.c src/http/server.h \
+	src/http/slow.c src/http/slow.h \
+	src/http/timing.c \
 	src/http/syntax/forwarded.c src/http/syntax/forwarded.h
 
 check_PROGRAMS += tests/unit/test_http_syntax

@@ -105,6 +105,8 @@ static void start(ph_request *request, uint64_t arrived_at)
     struct meter *meter = request->server->meter;
     request->dispatched = request->with_handler = true;
     request->arrived_at = arrived_at;
+    request->handshake_time = request->connection->handshake_us * NS_PER_US;
+    request->connection->handshake_us = 0;
     request->started_at = larger(loop_now(request->server->loop), arrived_at);
     meter_request(meter, request->head.method_text, request->head.path, arrived_at);
 }
@@ -133,10 +135,7 @@ void request_dispatch(ph_request *request, uint64_t arrived_at)
     request->answers_later = !request->responded;
     if (request->answers_later)
         server_review_soon(server);
-    if (!request->responded || request->source || server->log)
-        request_retain(request);
-    else
-        request->text.length = 0;
+    request_retain(request); /* for the log, and in case it turns out to be slow */
 }
 
 void request_refuse(ph_request *request, int status, uint64_t arrived_at)
@@ -160,22 +159,6 @@ void request_stop(ph_request *request)
     request->piece.length = 0;
 }
 
-/* Takes up to `wanted` out of `*budget`. */
-static uint64_t take(uint64_t *budget, uint64_t wanted)
-{
-    uint64_t taken = wanted < *budget ? wanted : *budget;
-    *budget -= taken;
-    return taken;
-}
-
-/* Until the response begins, all time that was not the pool's was spent waiting for the loop. */
-static void note_loop_wait(ph_request *request, uint64_t now)
-{
-    uint64_t until = now > request->started_at ? now : request->started_at;
-    request->loop_wait = until - request->arrived_at;
-    take(&request->loop_wait, request->pool_wait + request->disk_time);
-}
-
 /* After a wait for the handler or the source, the client gets its full time to take the rest. */
 static void restart_send_wait(struct connection *connection)
 {
@@ -190,7 +173,7 @@ static void begin_response(ph_request *request, const struct http_response *resp
     request->source = response->source;
     request->status = response->status;
     request->content_length = response->source ? response->source_length : response->content.length;
-    note_loop_wait(request, loop_now(request->server->loop));
+    timing_response_begins(request, loop_now(request->server->loop));
     if (request->head.method != HTTP_HEAD && status_has_length(response->status))
         request->content_left = request->content_length;
     if (request->content_left == 0) {
@@ -256,6 +239,7 @@ void http_resume(ph_request *request)
     if (!request->source_waits || request->connection->stream.closing)
         return;
     request->source_waits = false;
+    request->source_wait += loop_now(request->server->loop) - request->source_waits_since;
     restart_send_wait(request->connection);
     protocol_of(request->connection)->resume(request->connection, request);
 }
@@ -267,6 +251,8 @@ enum source_result request_fetch(ph_request *request, bool may_sendfile)
     struct piece piece = {0};
     enum source_result result = request->source->next(request->source, may_sendfile, &piece);
     request->source_waits = result == SOURCE_WAIT;
+    if (result == SOURCE_WAIT)
+        request->source_waits_since = loop_now(request->server->loop);
     if (result == SOURCE_END && !length_unknown(request))
         return SOURCE_FAILED;
     if (result == SOURCE_END) {
@@ -295,41 +281,19 @@ void request_write(ph_request *request, size_t length)
     }
 }
 
-static void measure(ph_request *request, uint64_t now)
-{
-    uint64_t rest = now > request->arrived_at ? now - request->arrived_at : 0;
-    request->duration = rest;
-    request->disk_time = take(&rest, request->disk_time);
-    request->pool_wait = take(&rest, request->pool_wait);
-    request->loop_wait = take(&rest, request->loop_wait);
-    request->send_time = rest;
-
-    struct http_figures *figures = request->server->figures;
-    counter_add(&figures->requests[request->status], 1);
-    histogram_add(&figures->duration, request->duration, 1);
-    histogram_add(&figures->loop_wait, request->loop_wait, 1);
-    histogram_add(&figures->pool_wait, request->pool_wait, 1);
-    histogram_add(&figures->disk_time, request->disk_time, 1);
-    histogram_add(&figures->send_time, request->send_time, 1);
-}
-
 void request_end(ph_request *request, uint64_t now)
 {
     ph_http_server *server = request->server;
     list_remove(&request->node);
-    report_abort(request);
-    request_stop(request);
-    if (request->dispatched && !request->responded) {
-        request->status = STATUS_CLIENT_LEFT;
-        request->loop_wait = request->started_at - request->arrived_at;
-        request->pool_wait = UINT64_MAX; /* all the rest, as that is what handlers wait for */
-    }
     if (request->dispatched) {
-        measure(request, now);
-        /* A log that began after the request did finds no copy of its head. */
-        if (server->log && (request->text.length > 0 || request->closes))
+        if (!request->responded)
+            request->status = STATUS_CLIENT_LEFT;
+        timing_request_ends(request, now);
+        if (server->log)
             server->log(request, server->log_arg);
     }
+    report_abort(request);
+    request_stop(request);
     request->connection = NULL;
     if (!request->with_handler)
         request_free(request);

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/list.h"
+#include "http/slow.h"
 #include "http/syntax/head.h"
 #include "net/address.h"
 #include "net/output.h"
@@ -62,10 +63,15 @@ struct ph_request {
     /* For its source: a longer piece than this would wait in memory. 0 if any will do. */
     size_t piece_wanted;
 
-    /* For the log hook. duration = loop_wait + pool_wait + disk_time + send_time. */
+    /* For the log hook. The duration is the sum of pool_wait, disk_time and the four that follow
+     * it. */
     int status; /* 499 if the client went before the response began */
     uint64_t content_sent;
-    uint64_t arrived_at, duration, loop_wait, send_time;
+    uint64_t arrived_at, duration;
+    uint64_t handshake_time; /* of TLS, for a connection's first request */
+    uint64_t loop_wait;      /* before the response began */
+    uint64_t send_time;      /* waiting for the loop after that */
+    uint64_t client_wait;    /* for room in the socket or the HTTP/2 window */
 
     /* The rest belongs to src/http. */
     struct list node;
@@ -74,6 +80,8 @@ struct ph_request {
     struct connection *connection;         /* NULL once the client has gone */
     uint64_t content_length, content_left; /* left to write to the stream */
     uint64_t content_received;
+    uint64_t responded_at, source_waits_since, source_wait;
+    struct slow_progress slow;
     struct http_source *source;
     int32_t stream_id;
     bool dispatched, responded, closes, source_waits;

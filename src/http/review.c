@@ -1,6 +1,6 @@
-/* A look, twice a second, at the requests that are in progress. It enforces the handler's
- * timeout, and sets aside idle event streams, so that they cost nothing and wake nobody. The timer
- * runs only while some request has outlasted the turn in which it came. */
+/* A look, twice a second, at the requests that are in progress. It records the slow ones, enforces
+ * the handler's timeout, and sets aside idle event streams, so that they cost nothing and wake
+ * nobody. The timer runs only while some request has outlasted the turn in which it came. */
 #include "base/bounds.h"
 #include "http/connection.h"
 
@@ -24,6 +24,7 @@ static void review_connection(struct connection *connection, uint64_t now)
         connection_close(connection);
         return;
     }
+    timing_note_in_progress(connection, now);
     uint64_t timeout = connection->server->limits.handler_timeout_ms * NS_PER_MS;
     bool is_idle = !list_empty(&connection->active) && stream_unsent(&connection->stream) == 0 &&
                    !connection->stream.paused;

@@ -249,6 +249,7 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
         .loop = loop,
         .meter = loop_meter(loop),
         .figures = figures,
+        .slow = slow_recorder_of(loop_meter(loop)),
         .name = name,
         .handler = handler,
         .arg = arg,
@@ -259,7 +260,7 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
     };
     server->alarm = new_timer(server, "connection deadlines", check_deadlines);
     server->review = new_timer(server, "review requests", server_review);
-    if (!server->alarm || !server->review) {
+    if (!server->slow || !server->alarm || !server->review) {
         http_server_discard(server);
         return NULL;
     }

@@ -37,7 +37,8 @@ struct http_figures {
     counter handshakes_full, handshakes_resumed, handshakes_failed, proxy_headers_refused;
     counter limit_hits[HIT_COUNT];
     counter requests[STATUS_CODE_LIMIT];
-    struct histogram duration, loop_wait, pool_wait, disk_time, send_time;
+    struct histogram duration, handshake_time, loop_wait, pool_wait, disk_time, send_time,
+        client_wait;
 };
 
 extern const struct figure_table http_figure_table;

@@ -44,10 +44,10 @@ struct stream {
     struct tls *tls;
     struct output output;
     size_t dropped; /* bytes that were unsent when it failed or closed */
+    uint64_t taken; /* by the kernel, in all */
     int fd;
     int error;
-    uint32_t taken; /* by the kernel, counted until its send buffer is let grow */
-    uint8_t slot;   /* 1 + the batch slot that holds its next read, or 0 */
+    uint8_t slot; /* 1 + the batch slot that holds its next read, or 0 */
     bool served : 1, connecting : 1, paused : 1, wake_wanted : 1, blocked : 1, watching_write : 1;
     bool ended : 1, ending : 1, write_shut : 1, closing : 1, handshaking : 1, backlog : 1;
     bool queued_on_arrival : 1; /* only new input can queue it, so its place tells when that came */
@@ -84,6 +84,9 @@ void stream_flush(struct stream *stream);
 void stream_end(struct stream *stream);
 /* Bytes written and not yet taken by the kernel. */
 size_t stream_unsent(const struct stream *stream);
+
+/* About how many bytes have left for the peer, in all. */
+uint64_t stream_acknowledged(const struct stream *stream);
 
 /* Whether the peer's FIN has come, even if bytes before it are still unread. */
 static inline bool stream_peer_has_ended(const struct stream *stream)

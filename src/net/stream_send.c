@@ -1,11 +1,14 @@
 /* A stream's check phase: one write per connection, made in batches. */
+#include "base/bounds.h"
 #include "base/clock.h"
 #include "net/net.h"
 #include "net/tls/tls.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/sendfile.h>
 
 enum {
@@ -103,11 +106,19 @@ static size_t prepare_call(struct stream *stream, struct socket_call *call, stru
 /* Lifts the listener's bound on unsent bytes, which would cost a fast reader more writes. */
 static void count_taken(struct stream *stream, size_t count)
 {
-    if (stream_reads_well(stream))
-        return;
-    stream->taken += (uint32_t)count;
-    if (stream_reads_well(stream))
+    bool read_well = stream_reads_well(stream);
+    stream->taken += count;
+    if (!read_well && stream_reads_well(stream))
         setsockopt(stream->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){0}, sizeof(int));
+}
+
+/* Until that bound is lifted, the kernel holds too little to be worth asking about. */
+uint64_t stream_acknowledged(const struct stream *stream)
+{
+    int queued = 0;
+    if (stream_reads_well(stream))
+        ioctl(stream->fd, SIOCOUTQ, &queued);
+    return stream->taken - smaller((uint64_t)queued, stream->taken);
 }
 
 /* Returns the bytes that left. */

@@ -178,8 +178,9 @@ static void log_request(const ph_request *request, void *arg)
     uint64_t seen = fingerprint(request);
     struct exchange *exchange = unlogged_exchange(request);
     log_count++;
-    require(request->duration ==
-            request->loop_wait + request->pool_wait + request->disk_time + request->send_time);
+    require(request->duration == request->loop_wait + request->pool_wait + request->disk_time +
+                                     request->send_time + request->client_wait +
+                                     request->handshake_time);
     if (!exchange) {
         require(request->status >= 400);
         return;

@@ -251,6 +251,7 @@ static int close_stream(nghttp2_session *session, int32_t stream_id, uint32_t er
         list_remove(&request->node);
         list_append(&connection->unsent, &request->node);
     } else {
+        timing_count_client_wait(connection, loop_now(connection->server->loop));
         request_end(request, loop_now(connection->server->loop));
     }
     return 0;

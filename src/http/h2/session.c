@@ -129,6 +129,8 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
     else if (!nghttp2_session_want_read(http2->session) ||
              (stream->ended && !waits_for_server(connection)))
         stream_end(stream);
+    else if (http2->answering_count > 0) /* a response with more to send lacks a window */
+        connection->held_since = now;
 }
 
 static void ended(struct stream *stream)
