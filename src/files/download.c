@@ -90,6 +90,7 @@ static enum source_result fail(struct download *download, int err)
 static enum source_result wait_for(struct download *download, const struct disk_job_kind *kind)
 {
     struct files *files = download->files;
+    download->request->mount = mount_name(download->job.mount);
     download->waiting_since = loop_now(files->context.loop);
     int err = disk_job_submit(&files->queues, &download->job, kind, download->descriptor->lane);
     download->on_pool = err == 0;
@@ -142,6 +143,7 @@ static struct download *download_new(struct files *files, ph_request *request,
         .request = request,
         .descriptor = descriptor_hold(variant->descriptor),
         .file_name = file_name,
+        .job.mount = entry->mount,
     };
     for (size_t i = 0; i < COUNT_OF(name); i++)
         file_name = put_span(file_name, name[i]);

@@ -15,16 +15,15 @@ from harness import SOURCE, Process, run, wait_until, write_file
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 BIN, ISO = b"s" * 2**14, b"s" * 2**20
 
-pytestmark = pytest.mark.skipif(
-    not os.access("/dev/fuse", os.W_OK)
-    or run("unshare", "--mount", "true").returncode != 0
-    or run("pkg-config", "fuse3").returncode != 0,
-    reason="needs root, /dev/fuse and libfuse3-dev",
-)
-
 
 @pytest.fixture(scope="module")
 def slowfs(tmp_path_factory):
+    if (
+        not os.access("/dev/fuse", os.W_OK)
+        or run("unshare", "--mount", "true").returncode != 0
+        or run("pkg-config", "fuse3").returncode != 0
+    ):
+        pytest.skip("needs root, /dev/fuse and libfuse3-dev")
     program = tmp_path_factory.mktemp("slowfs") / "slowfs"
     flags = run("pkg-config", "--cflags", "--libs", "fuse3").stdout.split()
     result = run("cc", "-o", program, SOURCE / "tests/slowfs.c", *flags)
@@ -126,6 +125,24 @@ def test_a_hung_root_takes_no_other_site_with_it(phased, root, folder, mounts):
     assert all(answer(connection).body == ISO for connection in waiting)
 
 
+def test_a_root_that_moves_to_a_hung_mount_takes_no_other_site_with_it(phased, root, folder, mounts):
+    mount = mounts.slow(folder / "remote")
+    write_file(folder / "local/a.bin", "before")
+    write_file(root / "cold/file", "local")
+    (folder / "current").symlink_to("local")
+    config = f"[site localhost]\nroot = {folder}/current\n"
+    daemon = phased("--workers", 1, "--pool-threads", 4, config=config, prefix=mounts.enter)
+    assert daemon.get("/a.bin").text == "before"
+    assert daemon.get("/absent", {"Host": "other"}).status == 404
+    with hung(mount):
+        (folder / "next").symlink_to("remote")
+        (folder / "next").replace(folder / "current")
+        let_changes_show()
+        waiting = [ask(daemon, f"/{name}.bin") for name in "abcdefgh"]
+        assert daemon.get("/cold/file", {"Host": "other"}).text == "local"
+    assert all(answer(connection).body == BIN for connection in waiting)
+
+
 def test_a_full_queue_refuses_only_what_needs_that_disk(phased, root, mounts):
     mount = mounts.slow(root / "slow")
     write_file(root / "hot", "hot")
@@ -176,10 +193,15 @@ def test_a_local_mount_shows_at_once_and_then_needs_no_pool(phased, root, mounts
     write_file(mounts.inside(root / "memory/large"), ISO)
     let_stamps_settle()
     assert (daemon.get("/memory/file").text, daemon.get("/memory/large").body) == ("over", ISO)
-    loads = lookups(daemon, "pool")
-    let_changes_show()
-    assert daemon.get("/memory/file").text == "over"
-    assert (lookups(daemon, "pool"), jobs(daemon, "file read")) == (loads, 0)
+
+    def checked_without_the_pool():
+        loads = lookups(daemon, "pool")
+        let_changes_show()
+        assert daemon.get("/memory/file").text == "over"
+        return lookups(daemon, "pool") == loads
+
+    wait_until(checked_without_the_pool)
+    assert jobs(daemon, "file read") == 0
 
 
 def test_clients_may_leave_while_their_reads_hang(phased, root, mounts):

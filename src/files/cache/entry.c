@@ -74,6 +74,10 @@ static bool add_variant(struct descriptors *descriptors, struct buffers *buffers
     } else if (!take_file(descriptors, buffers, finding, variant)) {
         return false;
     }
+    struct found_file *file = &finding->lookup.files[coding];
+    if (file->fd >= 0 && !variant->descriptor &&
+        (variant->descriptor = descriptor_new(descriptors, file->fd, NO_LANE)))
+        file->fd = -1;
     entry->streams |= !variant->content.data;
     if (variant->content.data && !variant->content.in_file)
         entry->bytes += variant->content.length + ALLOCATOR_OVERHEAD;
@@ -105,6 +109,7 @@ static int assemble(struct descriptors *descriptors, struct buffers *buffers,
         .bytes = size + ALLOCATOR_OVERHEAD,
         .folder_stamp = lookup->folder.stamp,
         .lane = finding->crossed ? finding->lane : NO_LANE,
+        .mount = finding->mount,
         .looked_up_at = finding->looked_up_at,
         .read_at = loop_now(buffers->context->loop),
     };

@@ -38,7 +38,8 @@ struct entry {
     size_t bytes;
     struct folder *folder; /* if the entry follows it, as it was at folder_stamp */
     struct stamp folder_stamp;
-    uint64_t lane; /* of the mount that it took a crossing to reach, or NO_LANE */
+    uint64_t lane;       /* of the mount that it took a crossing to reach, or NO_LANE */
+    struct mount *mount; /* may be NULL */
     uint64_t looked_up_at;
     uint64_t read_at;    /* of its oldest content */
     uint64_t doubted_at; /* when a check last failed, which the same callback need not repeat */
@@ -55,6 +56,7 @@ struct finding {
     struct entry *previous; /* whose versions the lookup knows, or NULL */
     struct folder *folder;  /* the lookup's, or NULL */
     uint64_t lane;          /* that it ran in */
+    struct mount *mount;
     bool crossed, was_cached;
     uint64_t looked_up_at, fresh_until;
 };

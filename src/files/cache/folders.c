@@ -29,6 +29,7 @@ void folders_init(struct folders *folders, struct descriptors *descriptors)
     table_init(&folders->table);
     list_init(&folders->known);
     list_init(&folders->open);
+    list_init(&folders->wanted);
 }
 
 static size_t bytes_allowed(const struct folders *folders)
@@ -68,6 +69,8 @@ static void distrust(struct folders *folders, struct folder *folder)
     set_names(folders, folder, NULL);
     folder->medium = MEDIUM_REMOTE;
     folder->fresh_until = 0;
+    folder->mount = NULL;
+    list_remove(&folder->wanted);
 }
 
 static void forget(struct folders *folders, struct folder *folder)
@@ -116,6 +119,7 @@ static struct folder *add(struct folders *folders, const struct tree *tree, stru
     folder->node.name = span_between(folder->path, put_span(folder->path, path));
     folder->ref = (struct ref){1, free_folder};
     list_init(&folder->open);
+    list_init(&folder->wanted);
     list_append(&folders->known, &folder->known);
     folders->bytes += sizeof *folder + path.length;
     table_insert(&folders->table, &folder->node);
@@ -171,33 +175,61 @@ struct folder *folder_nearest(struct folders *folders, const struct tree *tree, 
     return nearest;
 }
 
-/* Takes over `fd`, the folder's path as just resolved, or an error. */
-static bool adopt(struct folders *folders, struct folder *folder, int fd, uint64_t fresh_until)
+void folder_renew(struct folders *folders, struct folder *folder, int fd, const struct stamp *stamp,
+                  uint64_t fresh_until)
 {
-    struct stamp stamp = {0};
-    if (fd < 0 || stamp_take_cached(fd, &stamp) != 0 || stamp.device != folder->stamp.device) {
+    if (!stamp || stamp->device != folder->stamp.device || folder->medium == MEDIUM_REMOTE) {
         disk_close(fd);
         distrust(folders, folder);
-        return false;
+        return;
     }
-    if (!stamp_holds(&folder->stamp, &stamp))
+    if (!stamp_holds(&folder->stamp, stamp))
         set_names(folders, folder, NULL);
-    if (!stamp_same_file(&folder->stamp, &stamp))
+    if (!stamp_same_file(&folder->stamp, stamp))
         close_folder(folders, folder);
-    folder->stamp = stamp;
+    folder->stamp = *stamp;
     folder->fresh_until = fresh_until;
-    if (!folder->descriptor &&
+    if (fd >= 0 && !folder->descriptor &&
         (folder->descriptor = descriptor_new(folders->descriptors, fd, NO_LANE)))
         folders->open_count++;
     else
         disk_close(fd);
-    if (!folder->descriptor)
-        return false;
     lru_touch(&folders->known, &folder->known);
-    lru_touch(&folders->open, &folder->open);
-    while (folders->open_count > folders->context->limits.max_descriptors / 16 + 2)
+    if (folder->descriptor)
+        lru_touch(&folders->open, &folder->open);
+    while (folders->open_count > folders_open_max(folders))
         close_folder(folders, container_of(folders->open.next, struct folder, open));
-    return true;
+}
+
+/* Takes over `fd`, the folder's path as just resolved, or an error. */
+static bool adopt(struct folders *folders, struct folder *folder, int fd, uint64_t fresh_until)
+{
+    struct stamp stamp;
+    bool resolved = fd >= 0 && stamp_take_cached(fd, &stamp) == 0;
+    folder_renew(folders, folder, fd, resolved ? &stamp : NULL, fresh_until);
+    return folder->descriptor != NULL;
+}
+
+static bool want(struct folders *folders, struct folder *folder, uint64_t now)
+{
+    if (folder->medium != MEDIUM_REMOTE) {
+        folder->wanted_at = now;
+        lru_touch(&folders->wanted, &folder->wanted);
+    }
+    return now < folder->fresh_until;
+}
+
+size_t folders_wanted(struct folders *folders, uint64_t since, struct folder **wanted, size_t limit)
+{
+    size_t count = 0;
+    for (struct list *node = folders->wanted.prev; node != &folders->wanted && count < limit;
+         node = node->prev) {
+        wanted[count] = container_of(node, struct folder, wanted);
+        if (wanted[count]->wanted_at < since)
+            break;
+        count++;
+    }
+    return count;
 }
 
 static bool open_root(struct folders *folders, struct folder *root, uint64_t now)
@@ -210,12 +242,14 @@ static bool open_root(struct folders *folders, struct folder *root, uint64_t now
     if (root->medium == MEDIUM_REMOTE)
         return false;
     const struct tree *tree = root->node.scope;
-    return adopt(folders, root, disk_open_root(tree->folder, true), now + FRESH_TIME);
+    return adopt(folders, root, disk_open_root(tree->folder, DISK_CACHED), now + FRESH_TIME);
 }
 
 bool folder_open(struct folders *folders, struct folder *folder, uint64_t now)
 {
     struct folder *root = folder->root;
+    if (!disk_has_openat2())
+        return want(folders, folder, now) && folder->descriptor;
     if (!root)
         return open_root(folders, folder, now);
     if (now < folder->fresh_until && folder->descriptor)
@@ -231,6 +265,8 @@ bool folder_open(struct folders *folders, struct folder *folder, uint64_t now)
 
 bool folder_check(struct folders *folders, struct folder *folder, uint64_t now)
 {
+    if (!disk_has_openat2())
+        return want(folders, folder, now);
     return now < folder->fresh_until || folder_open(folders, folder, now);
 }
 

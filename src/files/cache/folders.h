@@ -15,6 +15,7 @@ struct folders {
     struct descriptors *descriptors;
     struct table table;
     struct list known, open; /* each from the least to the most recently used */
+    struct list wanted;      /* only without openat2: see renewal.h */
     size_t bytes, open_count;
 };
 
@@ -22,7 +23,9 @@ struct folder {
     struct table_node node; /* its tree, and its path there, which ends with "/" */
     struct ref ref;
     struct folder *root; /* NULL for the root itself */
-    struct list known, open;
+    struct list known, open, wanted;
+    uint64_t wanted_at;
+    struct mount *mount;           /* set by loads.c; may be NULL */
     struct descriptor *descriptor; /* while in the list of open ones */
     /* MEDIUM_REMOTE keeps the loop away from it, until the pool finds it on a local device. */
     enum medium medium;
@@ -51,6 +54,19 @@ bool folder_open(struct folders *folders, struct folder *folder, uint64_t now);
 void folder_note_lookup(struct folders *folders, struct folder *folder);
 /* For a checked folder: true only if it is certain that there is no such name, or sibling of it. */
 bool folder_lacks(const struct folder *folder, struct span name, enum coding coding);
+
+/* Gives up to `limit` of those that were checked since `since`, and returns how many. */
+size_t folders_wanted(struct folders *folders, uint64_t since, struct folder **wanted,
+                      size_t limit);
+/* Takes what the folder's path was just resolved to: no stamp if that failed, and a descriptor or
+ * -1, which it takes over. */
+void folder_renew(struct folders *folders, struct folder *folder, int fd, const struct stamp *stamp,
+                  uint64_t fresh_until);
+
+static inline size_t folders_open_max(const struct folders *folders)
+{
+    return folders->context->limits.max_descriptors / 16 + 2;
+}
 
 /* Closes those last checked before `cutoff`. Returns false if there were none. */
 bool folders_close(struct folders *folders, uint64_t cutoff);

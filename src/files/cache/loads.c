@@ -1,10 +1,13 @@
 #include "files/cache/loads.h"
 
 #include "files/cache/revalidate.h"
+#include "files/disk/open.h"
 #include "files/site/path.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { EVICTED_BYTES_MAX = 32 * 1024 * 1024 };
 
@@ -16,20 +19,36 @@ void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buff
                             .buffers = buffers,
                             .folders = cache->folders,
                             .cache = cache,
-                            .sealer = sealer};
+                            .sealer = sealer,
+                            .renewal.folders = cache->folders};
     table_init(&loads->table);
     list_init(&loads->by_age);
 }
 
 void loads_begin_afresh(struct loads *loads, const struct sites *sites)
 {
+    renewal_stop(&loads->renewal);
     folders_clear(loads->folders);
     cache_clear(loads->cache);
     loads->current = sites;
 }
 
+static void report_refusal(struct files_context *context, const struct lookup *lookup)
+{
+    if (lookup->refusal) {
+        files_report_refusal(context, "not served", SPAN(""), lookup->refusal);
+    } else if (lookup_error(lookup) == -EACCES) {
+        char denial[96];
+        snprintf(denial, sizeof denial, "Permission denied: user %u may not %s", geteuid(),
+                 lookup->folder_denied ? "enter a folder on the way to it" : "read it");
+        files_report_refusal(context, lookup->tree->folder, lookup->path, denial);
+    }
+}
+
 static int keep(struct loads *loads, struct finding *finding, bool admitted, struct entry **entry)
 {
+    if (loads->context->loop)
+        report_refusal(loads->context, &finding->lookup);
     int err = entry_make(loads->folders->descriptors, loads->buffers, finding, entry);
     if (!err && admitted) {
         cache_insert(loads->cache, *entry);
@@ -86,7 +105,55 @@ static void search(struct disk_job *job)
         return;
     load->from_root = true;
     finding->fresh_until = finding->looked_up_at + FRESH_TIME;
-    lookup_from_root(&finding->lookup, finding->crossed);
+    struct lookup *lookup = &finding->lookup;
+    lookup->local_root = finding->lane == NO_LANE && !disk_has_openat2();
+    lookup_from_root(lookup, finding->crossed);
+    if (!finding->crossed &&
+        (lookup_error(lookup) == -EXDEV || finding->lane != NO_LANE || !finding->mount))
+        finding->mount = tree_mount(lookup->tree, lookup->path);
+}
+
+void load_wait_begin(struct load_wait *wait, struct load *load, ph_request *request)
+{
+    *wait = (struct load_wait){
+        .load = load, .request = request, .since = loop_now(load->loads->context->loop)};
+    list_append(&load->waits, &wait->node);
+    ref_hold(&load->ref);
+    request->mount = mount_name(load->job.mount);
+}
+
+void load_wait_end(struct load_wait *wait)
+{
+    uint64_t waited = loop_now(wait->load->loads->context->loop) - wait->since;
+    uint64_t on_disk = smaller(wait->load->disk_time, waited);
+    wait->request->disk_time += on_disk;
+    wait->request->pool_wait += waited - on_disk;
+    list_remove(&wait->node);
+}
+
+static void note_mount(struct loads *loads, struct load *load)
+{
+    const struct finding *finding = &load->finding;
+    load->job.mount = finding->mount;
+    list_each (node, &load->waits)
+        container_of(node, struct load_wait, node)->request->mount = mount_name(finding->mount);
+    if (finding->lane != NO_LANE && !finding->crossed && lookup_error(&finding->lookup) != -EXDEV) {
+        size_t slot = finding->lane / 2 % COUNT_OF(loads->remote_roots);
+        loads->remote_roots[slot].lane = finding->lane;
+        loads->remote_roots[slot].mount = finding->mount;
+    }
+}
+
+/* The best that is known before a lookup. */
+static struct mount *guess_mount(const struct loads *loads, const struct finding *finding,
+                                 const struct folder *nearest, const struct entry *expired)
+{
+    if (finding->crossed)
+        return expired->mount;
+    size_t slot = finding->lane / 2 % COUNT_OF(loads->remote_roots);
+    if (finding->lane != NO_LANE && loads->remote_roots[slot].lane == finding->lane)
+        return loads->remote_roots[slot].mount;
+    return nearest ? nearest->mount : NULL;
 }
 
 static void finish(struct disk_job *job);
@@ -135,6 +202,8 @@ static bool prepare_retry(struct loads *loads, struct load *load)
 static void learn_folder(struct loads *loads, struct finding *finding)
 {
     struct folder *folder = folder_learn(loads->folders, &finding->lookup);
+    if (folder && finding->lookup.follows_folder && lookup_error(&finding->lookup) != -EXDEV)
+        folder->mount = finding->mount;
     if (folder)
         ref_hold(&folder->ref);
     if (finding->folder)
@@ -149,6 +218,7 @@ static void finish(struct disk_job *job)
     bool wanted = list_linked(&load->by_age);
     bool current = wanted && load->sites == loads->current;
     load->disk_time += disk_job_run_time(job);
+    note_mount(loads, load);
     if (current && load->from_root)
         learn_folder(loads, &load->finding);
     int err = 0;
@@ -185,8 +255,10 @@ static int start(struct loads *loads, const struct finding *finding, struct load
                           .ref = {1, free_load},
                           .sites = sites_hold(tree->site->sites),
                           .began_at = loop_now(loads->context->loop),
+                          .job.mount = finding->mount,
                           .finding = *finding,
                           .from_root = !finding->folder};
+    list_init(&load->waits);
     load->node.name = span_between(load->path, put_span(load->path, path));
     load->finding.path = load->node.name;
     load->finding.lookup.path = tree_path(tree, load->node.name);
@@ -230,7 +302,10 @@ static uint64_t choose_lane(struct loads *loads, const struct tree *tree, const 
     if (known && known->lane != NO_LANE)
         return known->lane;
     struct folder *root = folder_nearest(loads->folders, tree, SPAN("/"));
-    return root && folder_check(loads->folders, root, now) ? NO_LANE : lane_of(tree, SPAN(""));
+    /* Without openat2 the loop cannot tell, so the lookup itself stops short of a remote root. */
+    bool local = root && (disk_has_openat2() ? folder_check(loads->folders, root, now)
+                                             : root->medium != MEDIUM_REMOTE);
+    return local ? NO_LANE : lane_of(tree, SPAN(""));
 }
 
 uint64_t load_lane(struct loads *loads, const struct tree *tree, struct span path)
@@ -271,6 +346,7 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
     }
     if (finding.folder && find_cached(&finding)) {
         counter_add(&loads->context->figures->cached_loads, 1);
+        finding.mount = folder->mount;
         uint64_t size = finding.lookup.files[CODING_IDENTITY].stamp.size;
         bool admitted =
             expired || size > SMALL_FILE_MAX || cache_admits(loads->cache, (size_t)size);
@@ -280,6 +356,12 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
     finding.lane = choose_lane(loads, tree, expired, now);
     if (finding.folder && !finding.folder->descriptor)
         finding.folder = NULL;
+    finding.mount = guess_mount(loads, &finding, folder, expired);
+    result->mount = mount_name(finding.mount);
+    if (!disk_has_openat2()) {
+        finding.lookup.keeps_descriptors = descriptors_to_spare(loads->folders->descriptors);
+        renewal_start(&loads->renewal);
+    }
     return start(loads, &finding, &result->load);
 }
 

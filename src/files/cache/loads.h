@@ -2,7 +2,9 @@
  * cached, or from the pool. A load on the pool is a promise that all its requests wait on. */
 #pragma once
 
+#include "files/cache/renewal.h"
 #include "files/cache/sealed.h"
+#include "http/request.h"
 
 #include <phased/promise.h>
 
@@ -13,6 +15,11 @@ struct loads {
     struct folders *folders;
     struct cache *cache;
     struct sealer *sealer;
+    struct renewal renewal;
+    struct {
+        uint64_t lane;
+        struct mount *mount;
+    } remote_roots[16]; /* by lane, to say what a load waits for before it has run */
     struct table table;
     struct list by_age;
     const struct sites *current; /* a load for any others answers its requests, and is not kept */
@@ -27,6 +34,7 @@ struct load {
     struct entry *entry;
     struct sites *sites;
     uint64_t began_at, disk_time;
+    struct list waits;
 
     struct disk_job job;
     struct finding finding;
@@ -39,7 +47,21 @@ struct load {
 struct load_result {
     struct entry *entry; /* with a reference for the caller */
     struct load *load;   /* to wait on; borrowed */
+    const char *mount;   /* with an error: the name of the one that caused it, or NULL */
 };
+
+/* A request's wait for a load. */
+struct load_wait {
+    struct list node;
+    struct load *load;
+    ph_request *request;
+    uint64_t since;
+};
+
+/* Holds the load, and keeps the request told of the mount that it waits for. */
+void load_wait_begin(struct load_wait *wait, struct load *load, ph_request *request);
+/* Adds the time to the request's. The caller then has the reference to the load. */
+void load_wait_end(struct load_wait *wait);
 
 void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buffers);
 /* Forgets all that is cached, which points into the sites before these. */

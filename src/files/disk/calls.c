@@ -98,19 +98,48 @@ bool stamp_equals(const struct stamp *a, const struct stamp *b)
            same_time(a->changed, b->changed) && a->links == b->links;
 }
 
+static const struct {
+    const char *type;
+    uint32_t magic;
+    enum medium medium;
+} local_systems[] = {
+    {"ext4", EXT4_SUPER_MAGIC, MEDIUM_DISK},
+    {"ext3", EXT3_SUPER_MAGIC, MEDIUM_DISK},
+    {"ext2", EXT2_SUPER_MAGIC, MEDIUM_DISK},
+    {"xfs", XFS_SUPER_MAGIC, MEDIUM_DISK},
+    {"btrfs", BTRFS_SUPER_MAGIC, MEDIUM_DISK},
+    {"f2fs", F2FS_SUPER_MAGIC, MEDIUM_DISK},
+    {"zfs", ZFS_MAGIC, MEDIUM_DISK},
+    {"bcachefs", BCACHEFS_MAGIC, MEDIUM_DISK},
+    {"squashfs", SQUASHFS_MAGIC, MEDIUM_DISK},
+    {"erofs", EROFS_SUPER_MAGIC_V1, MEDIUM_DISK},
+    {"overlay", OVERLAYFS_SUPER_MAGIC, MEDIUM_DISK},
+    {"tmpfs", TMPFS_MAGIC, MEDIUM_MEMORY},
+    {"rootfs", TMPFS_MAGIC, MEDIUM_MEMORY},
+    {"ramfs", RAMFS_MAGIC, MEDIUM_MEMORY},
+};
+
 enum medium disk_medium(int fd)
 {
-    static const uint32_t local_disks[] = {
-        EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,    F2FS_SUPER_MAGIC,     ZFS_MAGIC,
-        BCACHEFS_MAGIC,   SQUASHFS_MAGIC,  EROFS_SUPER_MAGIC_V1, OVERLAYFS_SUPER_MAGIC};
     struct statfs system;
     if (fstatfs(fd, &system) < 0)
         return MEDIUM_REMOTE;
-    uint32_t type = (uint32_t)system.f_type;
-    for (size_t i = 0; i < COUNT_OF(local_disks); i++)
-        if (type == local_disks[i])
-            return system.f_flags & (ST_NOATIME | ST_RDONLY) ? MEDIUM_DISK_NOATIME : MEDIUM_DISK;
-    return type == TMPFS_MAGIC || type == RAMFS_MAGIC ? MEDIUM_MEMORY : MEDIUM_REMOTE;
+    for (size_t i = 0; i < COUNT_OF(local_systems); i++) {
+        if ((uint32_t)system.f_type != local_systems[i].magic)
+            continue;
+        bool no_atime = system.f_flags & (ST_NOATIME | ST_RDONLY);
+        enum medium medium = local_systems[i].medium;
+        return medium == MEDIUM_DISK && no_atime ? MEDIUM_DISK_NOATIME : medium;
+    }
+    return MEDIUM_REMOTE;
+}
+
+enum medium medium_of_type(struct span type)
+{
+    for (size_t i = 0; i < COUNT_OF(local_systems); i++)
+        if (span_equals(type, span_of(local_systems[i].type)))
+            return local_systems[i].medium;
+    return MEDIUM_REMOTE;
 }
 
 void disk_close(int fd)

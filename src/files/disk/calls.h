@@ -38,6 +38,8 @@ static inline bool stamp_holds(const struct stamp *before, const struct stamp *n
 bool stamp_in_current_tick(const struct stamp *stamp);
 
 enum medium disk_medium(int fd);
+/* By the name of a file system type, which does not tell about access times. */
+enum medium medium_of_type(struct span type);
 
 /* Ignores a negative `fd`. */
 void disk_close(int fd);

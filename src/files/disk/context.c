@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/log.h"
 
+#include <xxhash.h>
+
 #define AT(member) offsetof(struct files_figures, member)
 
 static const struct figure rows[] = {
@@ -42,5 +44,24 @@ void files_report(struct files_context *context, const char *folder, struct span
     if (loop_now(context->loop) < context->quiet_until)
         return;
     context->quiet_until = loop_now(context->loop) + NS_PER_S;
+    log_line(LOG_WARNING, "%s%.*s: %s", folder, (int)path.length, path.data, problem);
+}
+
+void files_report_refusal(struct files_context *context, const char *folder, struct span path,
+                          const char *problem)
+{
+    uint64_t now = loop_now(context->loop);
+    uint64_t hash = XXH3_64bits_withSeed(path.data, path.length, XXH3_64bits(problem, strlen(problem)));
+    size_t spare = COUNT_OF(context->refusals);
+    for (size_t i = 0; i < COUNT_OF(context->refusals); i++) {
+        if (now >= context->refusals[i].quiet_until)
+            spare = i;
+        else if (context->refusals[i].hash == hash)
+            return;
+    }
+    if (spare == COUNT_OF(context->refusals))
+        return;
+    context->refusals[spare].hash = hash;
+    context->refusals[spare].quiet_until = now + 60 * NS_PER_S;
     log_line(LOG_WARNING, "%s%.*s: %s", folder, (int)path.length, path.data, problem);
 }

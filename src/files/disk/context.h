@@ -32,7 +32,11 @@ struct files_context {
     struct files_limits limits;
     ph_timer *sweep;
     bool sweep_due;
-    uint64_t quiet_until; /* so that a failing disk does not flood the log */
+    /* These keep a failing disk, or a crawler, from flooding the log. */
+    uint64_t quiet_until;
+    struct {
+        uint64_t hash, quiet_until;
+    } refusals[16];
 };
 
 enum { SWEEP_PERIOD_MS = 5000 };
@@ -42,3 +46,6 @@ void files_schedule_sweep(struct files_context *context, uint32_t delay_ms);
 /* Logs at most one line a second. */
 void files_report(struct files_context *context, const char *folder, struct span path,
                   const char *problem);
+/* For what the server will not or may not serve. Each is logged once a minute, and 16 in all. */
+void files_report_refusal(struct files_context *context, const char *folder, struct span path,
+                          const char *problem);

@@ -39,7 +39,7 @@ static void finish_closing(struct disk_job *job);
 static bool start_closing(struct descriptors *all, struct list *descriptors, uint64_t lane)
 {
     static const struct disk_job_kind kind = {"file close", close_on_pool, finish_closing};
-    struct close_job *closer = malloc(sizeof *closer);
+    struct close_job *closer = calloc(1, sizeof *closer);
     if (closer) {
         list_move_all(&closer->descriptors, descriptors);
         closer->all = all;

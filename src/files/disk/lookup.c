@@ -31,26 +31,29 @@ void lookup_release(struct lookup *lookup)
 {
     for (enum coding coding = 0; coding < CODING_COUNT; coding++)
         release_file(&lookup->files[coding], lookup->files[coding].error);
+    free(lookup->refusal);
+    lookup->refusal = NULL;
 }
 
 static void begin(struct lookup *lookup)
 {
-    lookup->follows_folder = true;
+    lookup->follows_folder = lookup->folder_denied = true;
     for (enum coding coding = 0; coding < CODING_COUNT; coding++)
         lookup->files[coding] = (struct found_file){.error = -ENOENT, .fd = -1};
 }
 
-/* Opens search->path. ENOSYS is from a kernel or sandbox without openat2. */
+/* Opens search->path. */
 static int open_from_root(const struct search *search, unsigned flags)
 {
     if (search->root_fd < 0)
         return -EAGAIN;
     int fd = disk_open(search->root_fd, search->path, search->flags | flags);
-    if (fd != -EXDEV && fd != -ENOSYS)
+    if (fd != -EXDEV)
         return fd;
     if (search->flags & DISK_ONE_MOUNT)
         return -EXDEV;
-    return disk_open_through_links(search->lookup->tree, search->path, flags);
+    return disk_open_through_links(search->lookup->tree, search->path, flags,
+                                   &search->lookup->refusal);
 }
 
 /* Opens the last name of search->path, which is in the folder. */
@@ -61,7 +64,7 @@ static int open_name(const struct search *search, unsigned flags)
     if (fd >= 0 || fd == -ENOENT || fd == -ENAMETOOLONG)
         return fd;
     search->lookup->follows_folder = false;
-    bool may_be_link = fd == -ELOOP || fd == -ENOTDIR || fd == -ENOSYS;
+    bool may_be_link = fd == -ELOOP || fd == -ENOTDIR;
     return may_be_link ? open_from_root(search, flags) : fd;
 }
 
@@ -189,11 +192,13 @@ static int examine(const struct search *search, enum coding coding)
         free(file->content);
         file->content = NULL;
     }
-    if (file->unchanged || file->content) {
+    bool reserved = lookup->first_reserved_fd && file->fd >= lookup->first_reserved_fd;
+    bool kept = lookup->keeps_descriptors && lookup->follows_folder && !reserved;
+    if ((file->unchanged || file->content) && !kept) {
         disk_close(file->fd);
         file->fd = -1;
     }
-    return lookup->first_reserved_fd && file->fd >= lookup->first_reserved_fd ? -EMFILE : err;
+    return reserved && file->fd >= 0 ? -EMFILE : err;
 }
 
 static int find_file(struct search *search, enum coding coding)
@@ -207,6 +212,7 @@ static int find_file(struct search *search, enum coding coding)
     if (file->error == -EACCES) { /* a folder needs no right to read it */
         file->fd = open_name(search, DISK_FOLDER);
         file->error = file->fd < 0 ? -EACCES : -EISDIR;
+        lookup->folder_denied = file->fd == -EACCES;
     }
     if (file->error)
         release_file(file, file->error);
@@ -295,7 +301,8 @@ static bool is_surely_missing(const struct search *search)
 /* Returns false if it found nothing and that is worth a second look. */
 static bool search_from_root(struct lookup *lookup, bool may_cross)
 {
-    int root_fd = disk_open_root(lookup->tree->folder, false);
+    int root_fd =
+        disk_open_root(lookup->tree->folder, lookup->local_root && !may_cross ? DISK_LOCAL : 0);
     struct search search = {lookup, root_fd, root_fd, may_cross ? 0 : DISK_ONE_MOUNT, ""};
     begin(lookup);
     lookup->folder.exists = false;

@@ -1,13 +1,35 @@
 #include "files/disk/open.h"
 
+#include "files/disk/walk.h"
+#include "files/site/path.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+static bool has_openat2;
+
+/* With no folder, it can only fail. EBADF shows that the call and the flag were understood. */
+static void probe(void)
+{
+    struct open_how how = {.flags = O_PATH, .resolve = RESOLVE_CACHED};
+    long result = TEMP_FAILURE_RETRY(syscall(SYS_openat2, -1, "x", &how, sizeof how));
+    has_openat2 =
+        result < 0 && (errno == EBADF || errno == ENOMEM || errno == EMFILE || errno == ENFILE);
+}
+
+bool disk_has_openat2(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, probe);
+    return has_openat2;
+}
 
 static int open_resolving(int folder, const char *path, int open_flags, uint64_t resolve)
 {
@@ -27,20 +49,40 @@ static int open_resolving(int folder, const char *path, int open_flags, uint64_t
 
 static int open_flags_of(unsigned flags)
 {
+    int follow = flags & DISK_NO_LINK ? O_NOFOLLOW : 0;
+    if (flags & (DISK_FOLDER | DISK_PATH))
+        return O_PATH | (flags & DISK_FOLDER ? O_DIRECTORY : 0) | follow;
     /* Without O_NONBLOCK, opening a FIFO waits for a writer. */
-    return (flags & DISK_FOLDER ? O_PATH | O_DIRECTORY
-            : flags & DISK_PATH ? O_PATH
-                                : O_RDONLY | O_NONBLOCK | O_NOCTTY) |
-           (flags & DISK_NO_LINK ? O_NOFOLLOW : 0);
+    return O_RDONLY | O_NONBLOCK | O_NOCTTY | follow;
 }
 
-int disk_open_root(const char *root, bool cached)
+static int open_local(const char *path, int open_flags, struct mount **mount)
 {
-    return open_resolving(AT_FDCWD, root, open_flags_of(DISK_FOLDER), cached ? RESOLVE_CACHED : 0);
+    int top = open_resolving(AT_FDCWD, "/", O_PATH, 0);
+    const struct walk_rules rules = {open_flags, CROSS_LOCAL, .from_top = true, .mount = mount};
+    int fd = top < 0 ? top : walk_open(top, path, &rules);
+    disk_close(top);
+    return fd;
+}
+
+int disk_open_root(const char *root, unsigned flags)
+{
+    int open_flags = open_flags_of(DISK_FOLDER);
+    if (flags & DISK_CACHED)
+        return disk_has_openat2() ? open_resolving(AT_FDCWD, root, open_flags, RESOLVE_CACHED)
+                                  : -EAGAIN;
+    return flags & DISK_LOCAL ? open_local(root, open_flags, NULL)
+                              : open_resolving(AT_FDCWD, root, open_flags, 0);
 }
 
 int disk_open(int folder, const char *path, unsigned flags)
 {
+    if (!disk_has_openat2() || flags & DISK_LOCAL) {
+        struct walk_rules rules = {.open_flags = open_flags_of(flags)};
+        if (flags & (DISK_ONE_MOUNT | DISK_LOCAL))
+            rules.crossing = flags & DISK_ONE_MOUNT ? CROSS_NONE : CROSS_LOCAL;
+        return flags & DISK_CACHED ? -EAGAIN : walk_open(folder, path, &rules);
+    }
     uint64_t resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS |
                        (flags & DISK_CACHED ? RESOLVE_CACHED : 0) |
                        (flags & DISK_ONE_MOUNT ? RESOLVE_NO_XDEV : 0);
@@ -53,9 +95,37 @@ static bool is_inside(const char *path, const char *folder)
     return strncmp(path, folder, length) == 0 && (path[length] == '/' || path[length] == '\0');
 }
 
-/* Every step must stay inside, or a link to a folder outside would show what is in it. */
-static int resolve_inside(const char *real_root, struct span path, char real[PATH_MAX])
+static bool is_linked_to(const struct tree *tree, const char *path)
 {
+    char real[PATH_MAX];
+    for (const char *const *folder = tree->links_to; *folder; folder++)
+        if (realpath(*folder, real) && is_inside(path, real))
+            return true;
+    return false;
+}
+
+/* `target` is NULL if it could not be found out. */
+static int refuse(char **refusal, const char *link, const char *target)
+{
+    if (!refusal || *refusal)
+        return -ENOENT;
+    int length =
+        target ? asprintf(refusal,
+                          "the link %s leads outside the root, to %s; links-to can allow that",
+                          link, target)
+               : asprintf(refusal, "%s cannot be followed: %s", link, strerror(EACCES));
+    if (length < 0)
+        *refusal = NULL;
+    return -ENOENT;
+}
+
+/* Every step must stay inside, or a link to a folder outside would show what is in it. */
+static int resolve_inside(const struct tree *tree, struct span path, char real[PATH_MAX],
+                          char **refusal)
+{
+    char real_root[PATH_MAX];
+    if (!realpath(tree->folder, real_root))
+        return -errno;
     memcpy(real, real_root, strlen(real_root) + 1);
     while (path.length > 0) {
         struct span name = span_cut(&path, '/');
@@ -63,9 +133,9 @@ static int resolve_inside(const char *real_root, struct span path, char real[PAT
         if (snprintf(step, sizeof step, "%s/%.*s", real, (int)name.length, name.data) >= PATH_MAX)
             return -ENAMETOOLONG;
         if (!realpath(step, real))
-            return errno == EACCES ? -ENOENT : -errno;
-        if (!is_inside(real, real_root))
-            return -ENOENT;
+            return errno == EACCES ? refuse(refusal, step, NULL) : -errno;
+        if (!is_inside(real, real_root) && !is_linked_to(tree, real))
+            return refuse(refusal, step, real);
     }
     return 0;
 }
@@ -73,7 +143,7 @@ static int resolve_inside(const char *real_root, struct span path, char real[PAT
 /* Follows no link, so that one swapped in since the path was resolved leads nowhere. */
 static int open_real_path(char *real, unsigned flags)
 {
-    int fd = disk_open_root("/", false);
+    int fd = disk_open_root("/", 0);
     for (char *rest = real[1] ? real + 1 : NULL; rest && fd >= 0;) {
         const char *name = strsep(&rest, "/");
         int folder = fd;
@@ -84,13 +154,11 @@ static int open_real_path(char *real, unsigned flags)
     return fd;
 }
 
-int disk_open_through_links(const struct tree *tree, const char *path, unsigned flags)
+int disk_open_through_links(const struct tree *tree, const char *path, unsigned flags,
+                            char **refusal)
 {
-    char real_root[PATH_MAX];
     char real[PATH_MAX];
-    if (!realpath(tree->folder, real_root))
-        return -errno;
-    int err = resolve_inside(real_root, span_of(path), real);
+    int err = resolve_inside(tree, span_of(path), real, refusal);
     return err ? err : open_real_path(real, flags);
 }
 
@@ -98,5 +166,17 @@ int tree_open(const struct tree *tree, struct span path, unsigned flags)
 {
     char name[PATH_MAX];
     snprintf(name, sizeof name, ".%.*s", (int)path.length, path.data);
-    return disk_open_through_links(tree, name, flags);
+    return disk_open_through_links(tree, name, flags, NULL);
+}
+
+struct mount *tree_mount(const struct tree *tree, struct span path)
+{
+    char name[PATH_MAX];
+    struct span folder = path_folder(path);
+    struct span file = path_name(path);
+    snprintf(name, sizeof name, "%s%.*s%.*s", tree->folder, (int)folder.length, folder.data,
+             (int)file.length, file.data);
+    struct mount *mount = NULL;
+    disk_close(open_local(name, O_PATH, &mount));
+    return mount;
 }

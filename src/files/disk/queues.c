@@ -47,7 +47,12 @@ int disk_job_admit(const struct disk_queues *queues, uint64_t lane)
 static void work(struct job *pool_job)
 {
     struct disk_job *job = container_of(pool_job, struct disk_job, job);
+    struct mount *mount = job->mount;
+    if (mount)
+        atomic_fetch_add(&mount->busy, 1);
     job->kind->work(job);
+    if (mount)
+        atomic_fetch_sub(&mount->busy, 1);
 }
 
 static void finish(struct task *task);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "files/disk/context.h"
+#include "files/disk/mounts.h"
 
 /* A disk that takes longer than this is taken to have hung. */
 #define DISK_TIMEOUT (15 * NS_PER_S)
@@ -30,6 +31,7 @@ struct disk_job {
     const struct disk_job_kind *kind;
     struct disk_queues *queues;
     uint64_t lane, submitted_at;
+    struct mount *mount; /* optional, and set by the caller: where it counts as a busy thread */
     bool waits_for_lane;
 };
 
