@@ -125,7 +125,7 @@ def test_files_keep_to_their_share_of_descriptors(phased, root, workers):
         write_file(root / str(number), "text")
     let_stamps_settle()
     daemon = phased("--workers", workers, prefix=["prlimit", f"--nofile={limit}"])
-    room = limit - limit // 8 - 32 - 8 * workers
+    room = limit - limit // 8 - 64 - 8 * workers
     with ExitStack() as stack:
         clients = [stack.enter_context(daemon.connect()) for _ in range(workers)]
         for _ in range(3):
@@ -206,6 +206,31 @@ def test_slow_readers_cannot_keep_evicted_files_in_memory(phased, root, certific
             client = (one, two)[number % 2]
             stream = client.streams[client.start(f"/{number}")]
             client.wait(lambda stream=stream: stream.status)
-        assert daemon.metrics().sum("phased_cache_descriptors") > 60  # all past the first 32 MiB
+        assert daemon.metrics().sum("phased_cache_descriptors") > 60  # all past the first few MiB
         streamed = daemon.get("/0")
         assert (streamed.body, streamed.headers["ETag"]) == (content, etag)
+
+
+def test_stalled_downloads_evict_no_small_file(phased, root):
+    small = [f"/{number}" for number in range(100)]
+    for path in small:
+        write_file(root / path[1:], bytes(240_000))
+    for number in range(4):
+        write_file(root / f"large-{number}", bytes(7 * 2**20 + number))
+    let_stamps_settle()
+    daemon = phased("--workers", 1, "--cache-size", "32M")
+    with ExitStack() as stack:
+        fetch = stack.enter_context(fetcher(daemon))
+        for number in range(4):
+            for _ in range(5):
+                fetch(f"/large-{number}")
+                let_changes_show()
+            stack.enter_context(fetcher(daemon)).begin(f"/large-{number}")
+        wait_until(lambda: daemon.metrics().sum("phased_cache_sealed_bytes") == 8 * 2**20)
+
+        def every_one_is_cached():
+            misses = lookups(daemon, "pool") + lookups(daemon, "kernel")
+            assert all(fetch(path).status == 200 for path in small)
+            return lookups(daemon, "pool") + lookups(daemon, "kernel") == misses
+
+        wait_until(every_one_is_cached)

@@ -26,7 +26,14 @@ def test_odd_links_inside_the_root(phased, root):
     for name, target in links.items():
         os.symlink(target, root / name)
     daemon = phased()
-    for path in ("a/b/up", "a/b/self/self/file", "a/parent/slash/file", "chain", "around", "through"):
+    for path in (
+        "a/b/up",
+        "a/b/self/self/file",
+        "a/parent/slash/file",
+        "chain",
+        "around",
+        "through",
+    ):
         assert daemon.get(f"/{path}").text == "content", path
     for path in ("loop", "file-as-folder", f"above/{root.name}/a/b/file", "dangling", "chain/x"):
         assert daemon.get(f"/{path}").status == 404, path
@@ -70,7 +77,9 @@ def test_the_log_names_refused_links_without_a_flood(phased, root, folder):
     for number in range(40):
         assert daemon.get(f"/out/{number}").status == 404
     daemon.stop()
-    assert daemon.log.count(f"link {root}/file leads outside the root, to {folder}/outside/file") == 1
+    assert (
+        daemon.log.count(f"link {root}/file leads outside the root, to {folder}/outside/file") == 1
+    )
     assert daemon.log.count(f"link {root}/out leads outside the root, to {folder}/outside;") == 1
 
 

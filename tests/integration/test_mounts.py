@@ -125,7 +125,9 @@ def test_a_hung_root_takes_no_other_site_with_it(phased, root, folder, mounts):
     assert all(answer(connection).body == ISO for connection in waiting)
 
 
-def test_a_root_that_moves_to_a_hung_mount_takes_no_other_site_with_it(phased, root, folder, mounts):
+def test_a_root_that_moves_to_a_hung_mount_takes_no_other_site_with_it(
+    phased, root, folder, mounts
+):
     mount = mounts.slow(folder / "remote")
     write_file(folder / "local/a.bin", "before")
     write_file(root / "cold/file", "local")

@@ -1,5 +1,5 @@
 """The tests of links, deploys and mounts again, in a sandbox that forbids openat2."""
-# ruff: noqa: F401, F811
+# ruff: noqa: F401
 
 import pytest
 

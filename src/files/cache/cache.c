@@ -26,7 +26,7 @@ static struct entry *oldest(const struct lru *lru)
 
 static size_t bytes_used(const struct cache *cache)
 {
-    return cache->found.bytes + cache->missing.bytes + cache->sealed_bytes + cache->folders->bytes;
+    return cache->found.bytes + cache->missing.bytes + cache->folders->bytes;
 }
 
 static void publish_size(struct cache *cache)
@@ -139,22 +139,16 @@ void cache_insert(struct cache *cache, struct entry *entry)
 }
 
 void cache_replace_content(struct cache *cache, struct entry *entry, struct variant *variant,
-                           const struct piece *content)
+                           const struct piece *content, size_t bytes)
 {
-    size_t freed = variant->content.data ? variant->content.length : 0;
-    entry->bytes -= freed;
-    cache->found.bytes -= freed;
+    entry->bytes += bytes - variant->content_bytes;
+    cache->found.bytes += bytes - variant->content_bytes;
+    variant->content_bytes = bytes;
     ref_drop(variant->content.owner);
     variant->content = *content;
     entry->streams = false;
     for (unsigned i = 0; i < entry->variant_count; i++)
         entry->streams |= !entry->variants[i].content.data;
     cache_touch(cache, entry);
-    publish_size(cache);
-}
-
-void cache_count_sealed(struct cache *cache, ptrdiff_t bytes)
-{
-    cache->sealed_bytes += (size_t)bytes;
-    publish_size(cache);
+    cache_trim(cache);
 }

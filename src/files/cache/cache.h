@@ -16,7 +16,6 @@ struct cache {
     struct table entries;
     struct lru found, missing; /* apart, so that a flood of bad names evicts no file */
     struct list holders;       /* the entries that hold descriptors, in order of use */
-    size_t sealed_bytes;
     unsigned dice;
 };
 
@@ -57,6 +56,4 @@ size_t cache_release_descriptors(struct cache *cache, size_t limit, uint64_t cut
 bool cache_release_some_descriptors(struct cache *cache);
 /* Gives one of the entry's variants other content, and takes over that reference. */
 void cache_replace_content(struct cache *cache, struct entry *entry, struct variant *variant,
-                           const struct piece *content);
-/* Sealed copies count for as long as they live, which can be longer than their entries. */
-void cache_count_sealed(struct cache *cache, ptrdiff_t bytes);
+                           const struct piece *content, size_t bytes);

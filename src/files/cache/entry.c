@@ -4,9 +4,8 @@
 #include "files/site/path.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
-
-enum { ALLOCATOR_OVERHEAD = 48 };
 
 void finding_init(struct finding *finding, const struct tree *tree, struct span path,
                   struct entry *previous, uint64_t now)
@@ -46,7 +45,7 @@ static bool take_file(struct descriptors *descriptors, struct buffers *buffers,
     variant->start_hash = file->start_hash;
     variant->content.length = (size_t)file->stamp.size;
     if (file->content) {
-        buffers_count_content(buffers, file->content);
+        variant->content_bytes = buffers_count_content(buffers, file->content);
         variant->content.data = file->content->bytes;
         variant->content.owner = &file->content->ref;
         file->content = NULL;
@@ -79,8 +78,7 @@ static bool add_variant(struct descriptors *descriptors, struct buffers *buffers
         (variant->descriptor = descriptor_new(descriptors, file->fd, NO_LANE)))
         file->fd = -1;
     entry->streams |= !variant->content.data;
-    if (variant->content.data && !variant->content.in_file)
-        entry->bytes += variant->content.length + ALLOCATOR_OVERHEAD;
+    entry->bytes += variant->content_bytes;
     return true;
 }
 
@@ -106,7 +104,7 @@ static int assemble(struct descriptors *descriptors, struct buffers *buffers,
         .status = status,
         .tree = lookup->tree,
         .ref = {1, free_entry},
-        .bytes = size + ALLOCATOR_OVERHEAD,
+        .bytes = malloc_usable_size(entry),
         .folder_stamp = lookup->folder.stamp,
         .lane = finding->crossed ? finding->lane : NO_LANE,
         .mount = finding->mount,

@@ -16,6 +16,7 @@ struct variant {
     struct descriptor *descriptor; /* a small file may get one when it is revalidated */
     struct stamp stamp;
     enum medium medium;
+    size_t content_bytes; /* the memory that it takes */
     uint64_t tag, start_hash;
     bool utf8_page;
 };

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { EVICTED_BYTES_MAX = 32 * 1024 * 1024 };
-
 void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buffers)
 {
     struct cache *cache = sealer->cache;
@@ -314,6 +312,14 @@ uint64_t load_lane(struct loads *loads, const struct tree *tree, struct span pat
                        loop_now(loads->context->loop));
 }
 
+/* Slow readers keep what the cache has evicted. While they keep too much, files are streamed. */
+static bool holds_too_much(const struct loads *loads)
+{
+    enum { LEEWAY = 4 * 1024 * 1024 };
+    size_t size = loads->context->limits.cache_size;
+    return loads->buffers->content_bytes + loads->sealer->bytes > size + size / 4 + LEEWAY;
+}
+
 static int look_up(struct loads *loads, const struct tree *tree, struct span path,
                    struct entry *expired, uint64_t now, struct load_result *result)
 {
@@ -335,10 +341,7 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
     struct finding finding;
     finding_init(&finding, tree, path, expired, now);
     finding.lookup.first_reserved_fd = loads->context->limits.first_reserved_fd;
-    /* Slow readers keep what the cache has evicted. While they keep too much, files are streamed.
-     */
-    finding.lookup.saves_memory =
-        loads->buffers->content_bytes > loads->context->limits.cache_size + EVICTED_BYTES_MAX;
+    finding.lookup.saves_memory = holds_too_much(loads);
     if (folder && folder_open(loads->folders, folder, now)) {
         folder_note_lookup(loads->folders, folder);
         if (folder->node.name.length == path_folder(within).length)

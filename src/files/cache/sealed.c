@@ -18,7 +18,7 @@ enum {
 };
 
 /* A copy displaces only what has been unused for this long, so that they cannot thrash. */
-#define DISPLACE_TIME NS_PER_S
+#define DISPLACE_TIME (10 * NS_PER_S)
 
 struct sealed_copy {
     struct ref ref;
@@ -70,6 +70,12 @@ static void fill(struct disk_job *job)
         copy->data = data;
 }
 
+static void count_bytes(struct sealer *sealer, size_t bytes)
+{
+    sealer->bytes = bytes;
+    counter_set(&sealer->cache->context->figures->sealed_bytes, bytes);
+}
+
 static void free_copy(struct ref *ref)
 {
     struct sealed_copy *copy = container_of(ref, struct sealed_copy, ref);
@@ -80,7 +86,7 @@ static void free_copy(struct ref *ref)
         descriptor_drop(copy->descriptor);
     else
         disk_close(copy->fd);
-    cache_count_sealed(cache, -(ptrdiff_t)copy->capacity);
+    count_bytes(copy->sealer, copy->sealer->bytes - copy->capacity);
     free(copy);
     ref_drop(&cache->context->ref);
 }
@@ -98,7 +104,8 @@ static void install(struct disk_job *job)
                                               .length = copy->variant->content.length,
                                               .owner = ref_hold(&copy->ref),
                                               .fd = copy->fd,
-                                              .in_file = true});
+                                              .in_file = true},
+                              copy->capacity);
     descriptor_drop(copy->source);
     ref_drop(&copy->entry->ref);
     ref_drop(&copy->ref);
@@ -108,10 +115,11 @@ static void take(struct sealer *sealer, struct entry *entry, struct variant *var
 {
     static const struct disk_job_kind kind = {"file copy", fill, install};
     struct cache *cache = sealer->cache;
+    uint64_t now = loop_now(cache->context->loop);
     size_t capacity = capacity_for(variant->content.length);
-    if (capacity > cache->context->limits.cache_size / 4 ||
+    if (sealer->bytes + capacity > cache->context->limits.cache_size / 4 ||
         disk_job_admit(cache->descriptors->queues, NO_LANE) != 0 ||
-        !cache_make_room(cache, capacity, loop_now(cache->context->loop) - DISPLACE_TIME))
+        !cache_make_room(cache, capacity, now - smaller(now, DISPLACE_TIME)))
         return;
     struct sealed_copy *copy = malloc(sizeof *copy);
     if (!copy)
@@ -132,7 +140,7 @@ static void take(struct sealer *sealer, struct entry *entry, struct variant *var
     ref_hold(&entry->ref);
     descriptor_hold(variant->descriptor);
     sealer->busy = true;
-    cache_count_sealed(cache, (ptrdiff_t)capacity);
+    count_bytes(sealer, sealer->bytes + capacity);
 }
 
 void sealer_consider(struct sealer *sealer, struct entry *entry)

@@ -1,12 +1,16 @@
 /* Copies of busy, medium-sized files in sealed memory files. Unlike the files themselves they never
- * change, so sendfile can take all of them, and TLS needs no read. */
+ * change, so sendfile can take all of them, and TLS needs no read.
+ *
+ * A copy counts in the cache as part of its entry. Stalled downloads can keep it alive after that,
+ * so all copies together stay within a quarter of the cache's size. */
 #pragma once
 
 #include "files/cache/cache.h"
 
 struct sealer {
     struct cache *cache;
-    bool busy; /* it makes one copy at a time */
+    size_t bytes; /* of all copies, also evicted ones that downloads still hold */
+    bool busy;    /* it makes one copy at a time */
 };
 
 /* For an entry that was found unchanged. The pool makes a copy if one would pay. */

@@ -2,6 +2,7 @@
 
 #include "base/bounds.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -13,7 +14,7 @@ static void free_content(struct ref *ref)
 {
     struct content *content = container_of(ref, struct content, ref);
     if (content->buffers) {
-        content->buffers->content_bytes -= content->size;
+        content->buffers->content_bytes -= malloc_usable_size(content);
         ref_drop(&content->buffers->context->ref);
     }
     free(content);
@@ -27,11 +28,13 @@ struct content *content_new(size_t size)
     return content;
 }
 
-void buffers_count_content(struct buffers *buffers, struct content *content)
+size_t buffers_count_content(struct buffers *buffers, struct content *content)
 {
+    size_t bytes = malloc_usable_size(content);
     content->buffers = buffers;
-    buffers->content_bytes += content->size;
+    buffers->content_bytes += bytes;
     ref_hold(&buffers->context->ref);
+    return bytes;
 }
 
 static void free_big_piece(struct ref *ref)

@@ -17,6 +17,8 @@ static const struct figure rows[] = {
     {"phased_cache_lookups_total", "result=\"shared\"", FIGURE_COUNTER, AT(shared_loads), NULL},
     {"phased_cache_entries", NULL, FIGURE_GAUGE, AT(entries), "Paths in the cache."},
     {"phased_cache_bytes", NULL, FIGURE_GAUGE, AT(bytes), "Memory that the cache takes."},
+    {"phased_cache_sealed_bytes", NULL, FIGURE_GAUGE, AT(sealed_bytes),
+     "Read-only copies of busy files, which resident memory leaves out."},
     {"phased_cache_descriptors", NULL, FIGURE_GAUGE, AT(descriptors),
      "Descriptors held for cached files, folders and downloads."},
     {"phased_cache_evictions_total", NULL, FIGURE_COUNTER, AT(evictions),
@@ -51,7 +53,8 @@ void files_report_refusal(struct files_context *context, const char *folder, str
                           const char *problem)
 {
     uint64_t now = loop_now(context->loop);
-    uint64_t hash = XXH3_64bits_withSeed(path.data, path.length, XXH3_64bits(problem, strlen(problem)));
+    uint64_t hash =
+        XXH3_64bits_withSeed(path.data, path.length, XXH3_64bits(problem, strlen(problem)));
     size_t spare = COUNT_OF(context->refusals);
     for (size_t i = 0; i < COUNT_OF(context->refusals); i++) {
         if (now >= context->refusals[i].quiet_until)

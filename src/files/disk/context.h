@@ -19,7 +19,7 @@ struct files_limits {
 
 struct files_figures {
     counter hits, revalidations, cached_loads, pool_loads, shared_loads;
-    counter entries, bytes, descriptors, evictions;
+    counter entries, bytes, sealed_bytes, descriptors, evictions;
     counter queue_full, timeouts, errors, downloads_cut;
 };
 
