@@ -6,6 +6,9 @@
 
 enum { COMPRESS_FILE_MIN = 256, COMPRESS_FILE_MAX = 32 << 20 };
 
+/* What a request that waits for the compressor shows in place of a mount. */
+#define COMPRESS_MOUNT "the compressor"
+
 /* Whether a file of this media type and size is worth an attempt. */
 bool compress_gains(struct span media_type, uint64_t size);
 
