@@ -1,5 +1,6 @@
 /* A blocking client of the admin listener: one request per connection, under one deadline. */
 #include "base/clock.h"
+#include "base/encoding.h"
 #include "ctl/ctl.h"
 #include "net/address.h"
 
@@ -46,13 +47,14 @@ static int parse_admin(const char *admin, struct address *address, struct error 
     return address_parse(text, address, error);
 }
 
-/* Appends the Authorization field, if there is a token. A file's line ending is not part of it. */
+/* Appends the Authorization field, if there is a token. It is trimmed as the daemon's is. */
 static int append_token(struct buffer *request, struct error *error)
 {
-    struct span token = span_of(getenv("PHASED_ADMIN_TOKEN"));
-    while (token.length && strchr("\r\n", token.data[token.length - 1]))
+    struct span token = utf8_skip_bom(span_of(getenv("PHASED_ADMIN_TOKEN")));
+    while (token.length && strchr(" \t\r\n", token.data[0]))
+        token = span_skip(token, 1);
+    while (token.length && strchr(" \t\r\n", token.data[token.length - 1]))
         token.length--;
-    token = span_trim(token);
     for (size_t i = 0; i < token.length; i++)
         if ((unsigned char)token.data[i] < ' ')
             return error_set(error, -EINVAL, "PHASED_ADMIN_TOKEN holds a control character");

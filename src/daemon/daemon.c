@@ -22,12 +22,13 @@ static int needs_token(struct error *error)
                      "admin: other hosts can reach this address, so it needs admin-token-file");
 }
 
-int daemon_check_admin(const struct config *config, struct error *error)
+static int check_admin(const struct daemon *daemon, struct error *error)
 {
-    for (size_t i = 0; !config->admin_token_file && i < config->endpoint_count; i++)
-        if (config->endpoints[i].kind == ENDPOINT_ADMIN &&
-            !guard_is_local(&config->endpoints[i].address))
+    for (size_t i = 0; !daemon->current.admin_token.data && i < daemon->sockets.count; i++) {
+        const struct endpoint *endpoint = &daemon->sockets.all[i].endpoint;
+        if (endpoint->kind == ENDPOINT_ADMIN && !guard_is_local(&endpoint->address))
             return needs_token(error);
+    }
     return 0;
 }
 
@@ -63,6 +64,8 @@ int daemon_apply(struct daemon *daemon, const struct generation *generation, str
 {
     if (!generation->tls && sockets_have(&daemon->sockets, ENDPOINT_HTTPS))
         return error_set(error, -EINVAL, "the HTTPS listener needs tls-cert and tls-key");
+    if (generation->config->sites && sockets_https_port(&daemon->sockets))
+        sites_set_https_port(generation->config->sites, sockets_https_port(&daemon->sockets));
     int err = configure_admin(daemon, generation);
     if (!err)
         err = workers_configure(daemon->workers, generation);
@@ -79,7 +82,7 @@ static void on_signal(const ph_signal_info *info, void *arg)
 {
     struct daemon *daemon = arg;
     if (info->number == SIGTERM || info->number == SIGINT) {
-        stop_on_signal(daemon);
+        stop_on_signal(daemon, info->number == SIGINT);
     } else if (info->number == SIGUSR1) {
         pthread_mutex_lock(&daemon->current_lock);
         access_log_reopen(daemon->current.log);
@@ -147,16 +150,13 @@ static int run_admin(struct daemon *daemon, struct error *error)
     for (size_t i = 0; !err && i < daemon->sockets.count; i++)
         if (daemon->sockets.all[i].endpoint.kind == ENDPOINT_ADMIN)
             err = add_admin_socket(daemon->admin, daemon->sockets.all[i].fd);
-    if (err == -EPERM)
-        return needs_token(error);
     return failed_to("start the admin listener", err ? err : admin_run(daemon->admin), error);
 }
 
 static int start_threads(struct daemon *daemon, struct error *error)
 {
-    daemon->start_allocator();
     int err = failed_to("start the log", logger_start(), error);
-    if (!err)
+    if (!err && !daemon->trial)
         err = failed_to("reach the service manager", notify_start(), error);
     if (!err)
         err = failed_to("watch for signals", start_main_loop(daemon), error);
@@ -167,8 +167,10 @@ static int start_threads(struct daemon *daemon, struct error *error)
         err = failed_to("start the admin listener", make_admin(daemon), error);
     if (!err)
         err = daemon_apply(daemon, &daemon->current, error);
-    if (!err)
-        err = run_admin(daemon, error);
+    if (err || daemon->trial)
+        return err;
+    daemon->start_allocator();
+    err = run_admin(daemon, error);
     if (!err)
         err = failed_to("start the watchdog", health_start(daemon), error);
     return err ? err : failed_to("accept", workers_start_accepting(daemon->workers), error);
@@ -183,12 +185,14 @@ static int start(struct daemon *daemon, struct error *error)
     if (generation_load(current, line->config_path, &line->flags, NULL, error))
         return EXIT_BAD_CONFIG;
     daemon->capacity = capacity_measure(current->config);
-    int err = sockets_open(&daemon->sockets, current->config, error);
+    int err = sockets_open(&daemon->sockets, current->config, daemon->trial, error);
+    if (!err)
+        err = check_admin(daemon, error);
     if (err)
         return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
     if (user_become(current->config->user, error) || generation_check_roots(current, error))
         return EXIT_BAD_CONFIG;
-    if (generation_open_log(current, error))
+    if (generation_open_log(current, daemon->trial, error))
         return EXIT_BAD_CONFIG;
     err = start_threads(daemon, error);
     if (err)
@@ -196,9 +200,8 @@ static int start(struct daemon *daemon, struct error *error)
     return EXIT_SUCCESS;
 }
 
-static int serve(struct daemon *daemon)
+static void serve(struct daemon *daemon)
 {
-    generation_warn_unreadable(&daemon->current);
     sockets_store(&daemon->sockets);
     ph_admin_set_ready(daemon->admin, true);
     sockets_announce(&daemon->sockets);
@@ -210,7 +213,6 @@ static int serve(struct daemon *daemon)
         logger_stop();
         _exit(EXIT_FAILURE);
     }
-    return EXIT_SUCCESS;
 }
 
 static void release(struct daemon *daemon)
@@ -230,24 +232,41 @@ static void release(struct daemon *daemon)
     notify_stop();
 }
 
-int daemon_run(const struct command_line *command_line, void (*start_allocator)(void))
+static int run(struct daemon *daemon)
 {
-    struct daemon daemon = {.command_line = command_line,
-                            .start_allocator = start_allocator,
-                            .control = PTHREAD_MUTEX_INITIALIZER,
-                            .current_lock = PTHREAD_MUTEX_INITIALIZER};
-    reloader_init(&daemon.reloader);
+    pthread_mutex_init(&daemon->control, NULL);
+    pthread_mutex_init(&daemon->current_lock, NULL);
+    reloader_init(&daemon->reloader);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    logger_show_times(!daemon->trial);
     struct error error;
-    int status = start(&daemon, &error);
-    if (status == EXIT_SUCCESS)
-        status = serve(&daemon);
-    else
+    int status = start(daemon, &error);
+    if (status == EXIT_SUCCESS) {
+        generation_warn_unreadable(&daemon->current);
+    } else {
+        logger_show_times(false);
         log_line(LOG_ERR, "%s", error.text);
-    release(&daemon); /* which logs the last stalls */
-    if (status == EXIT_SUCCESS)
+    }
+    bool serves = status == EXIT_SUCCESS && !daemon->trial;
+    if (serves)
+        serve(daemon);
+    release(daemon); /* which logs the last stalls */
+    if (serves)
         log_line(LOG_INFO, "stopped");
     logger_stop();
     return status;
+}
+
+int daemon_run(const struct command_line *command_line, void (*start_allocator)(void))
+{
+    return run(&(struct daemon){.command_line = command_line, .start_allocator = start_allocator});
+}
+
+int daemon_check(const struct command_line *command_line)
+{
+    int status = run(&(struct daemon){.command_line = command_line, .trial = true});
+    if (status == EXIT_SUCCESS)
+        puts("the configuration is valid");
+    return status == EXIT_SUCCESS ? EXIT_SUCCESS : EXIT_BAD_CONFIG;
 }

@@ -31,6 +31,7 @@ struct reloader {
 struct daemon {
     const struct command_line *command_line;
     void (*start_allocator)(void);
+    bool trial; /* for --check */
     struct capacity capacity;
     struct sockets sockets;
     struct config *started_with; /* NULL while that is still the current one */
@@ -57,8 +58,8 @@ struct daemon {
 /* Serves until told to stop, and returns the exit status. Calls `start_allocator` once it has
  * changed user. */
 int daemon_run(const struct command_line *command_line, void (*start_allocator)(void));
-/* For --check: fails as a start would if other hosts could use the admin listener freely. */
-int daemon_check_admin(const struct config *config, struct error *error);
+/* For --check: takes the steps of a start, but takes no client and leaves no file. */
+int daemon_check(const struct command_line *command_line);
 /* Puts a generation in force, or returns -errno and leaves the current one. */
 int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error);
 
@@ -73,8 +74,9 @@ void reloader_close(struct daemon *daemon);
 
 /* stop.c */
 int stop_prepare(struct daemon *daemon);
-/* For SIGTERM and SIGINT. The second one does not return. */
-void stop_on_signal(struct daemon *daemon);
+/* For SIGTERM, after which clients may queue for a successor, and SIGINT, which is `for_good`. The
+ * second signal does not return. */
+void stop_on_signal(struct daemon *daemon, bool for_good);
 
 /* metrics.c: the families that belong to no worker. `arg` is the daemon. */
 void daemon_write_metrics(struct buffer *out, void *arg);

@@ -50,12 +50,13 @@ int generation_check_roots(const struct generation *generation, struct error *er
     return sites ? user_explain(sites_check(sites, error), error) : 0;
 }
 
-int generation_open_log(struct generation *generation, struct error *error)
+int generation_open_log(struct generation *generation, bool trial, struct error *error)
 {
     const struct config *config = generation->config;
     if (!config->access_log)
         return 0;
-    return user_explain(access_log_open(config->access_log, &generation->log, error), error);
+    return user_explain(trial ? access_log_check(config->access_log, error)
+                              : access_log_open(config->access_log, &generation->log, error), error);
 }
 
 static bool warn_if_unreadable(const char *path)

@@ -18,7 +18,7 @@ int generation_load(struct generation *generation, const char *path, const struc
                     const struct generation *previous, struct error *error);
 /* The parts for the user that serves. */
 int generation_check_roots(const struct generation *generation, struct error *error);
-int generation_open_log(struct generation *generation, struct error *error);
+int generation_open_log(struct generation *generation, bool trial, struct error *error);
 
 /* Logs each file that a reload would fail to read. */
 void generation_warn_unreadable(const struct generation *generation);

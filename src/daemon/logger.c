@@ -1,11 +1,11 @@
 #include "daemon/logger.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/outbox.h"
 
 #include <errno.h>
 #include <event2/event.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,10 +15,11 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-enum { RECORD_MAX = 8192, FIELDS_MAX = 32, QUEUED_BYTES_MAX = 256 << 10, STOP_PATIENCE_MS = 500 };
+enum { RECORD_MAX = 8192, FIELDS_MAX = 32, TIME_TEXT_MAX = 32, QUEUED_BYTES_MAX = 256 << 10, STOP_PATIENCE_MS = 500 };
 
 static const char message_field[] = "MESSAGE=";
 static bool to_journal, with_fields, queueing;
+static _Atomic bool with_times;
 
 static bool stderr_is_journal(void)
 {
@@ -34,9 +35,9 @@ static bool stderr_is_journal(void)
 /* Not stdio: a stalled write would hold the lock that exit needs. */
 static void write_to_stderr(int priority, const char *message)
 {
-    char line[RECORD_MAX + sizeof "phased: \n"];
+    char line[RECORD_MAX + sizeof "<0>\n"];
     int length = to_journal ? snprintf(line, sizeof line, "<%d>%s\n", priority, message)
-                            : snprintf(line, sizeof line, "phased: %s\n", message);
+                            : snprintf(line, sizeof line, "%s\n", message);
     for (struct span rest = {line, (size_t)length}; rest.length;) {
         ssize_t count = write(STDERR_FILENO, rest.data, rest.length);
         if (count > 0)
@@ -70,15 +71,36 @@ static void write_record(int priority, struct span record)
         write_to_stderr(priority, record.data + strlen(message_field));
 }
 
+static char *put_now(char *out)
+{
+    struct timespec now;
+    struct tm fields = {0};
+    clock_gettime(CLOCK_REALTIME, &now);
+    gmtime_r(&now.tv_sec, &fields);
+    out += strftime(out, TIME_TEXT_MAX, "%FT%T", &fields);
+    return out + snprintf(out, TIME_TEXT_MAX, ".%03dZ ", (int)(now.tv_nsec / (long)NS_PER_MS));
+}
+
+/* The journal adds the time and the program's name itself. */
+static char *put_opening(char *out)
+{
+    out = put_span(out, span_of(message_field));
+    if (to_journal)
+        return out;
+    if (with_times)
+        out = put_now(out);
+    return put_span(out, SPAN("phased: "));
+}
+
 static void deliver(struct outbox *from, const struct letter *letter)
 {
     (void)from;
     write_record(letter->tag, (struct span){letter->text, letter->length});
     if (!letter->dropped)
         return;
-    char note[128];
-    snprintf(note, sizeof note, "%s%" PRIu64 " messages were dropped: the log's reader is too slow",
-             message_field, letter->dropped);
+    char note[256];
+    char *end = put_number(put_opening(note), letter->dropped);
+    *put_span(end, SPAN(" messages were dropped: the log's reader is too slow")) = '\0';
     write_record(LOG_WARNING, span_of(note));
 }
 
@@ -87,7 +109,7 @@ static struct outbox outbox = {.deliver = deliver, .max_bytes = QUEUED_BYTES_MAX
 static void send_line(int priority, const char *message, const char *const *fields)
 {
     char record[RECORD_MAX];
-    char *end = put_span(record, span_of(message_field));
+    char *end = put_opening(record);
     end = put_span(end, (struct span){message, strnlen(message, sizeof record * 3 / 4)});
     for (; with_fields && fields && *fields; fields++) {
         if (strlen(*fields) + 2 > (size_t)(record + sizeof record - end))
@@ -116,6 +138,11 @@ void logger_install(void)
     /* Without this socket, as in a chroot, libsystemd drops messages and reports success. */
     with_fields = to_journal && access("/run/systemd/journal/socket", W_OK) == 0;
     log_set_sink(send_line);
+}
+
+void logger_show_times(bool shown)
+{
+    with_times = shown;
 }
 
 int logger_start(void)

@@ -1,36 +1,16 @@
 #include "daemon/allocator.h"
 #include "daemon/daemon.h"
 #include "daemon/logger.h"
-#include "daemon/user.h"
 
 #include <errno.h>
 #include <stdlib.h>
-
-/* Takes the steps of a start that leave no trace: it binds nothing, and makes no log. */
-static int check(const struct command_line *line)
-{
-    struct generation generation;
-    struct error error;
-    bool bad = generation_load(&generation, line->config_path, &line->flags, NULL, &error) ||
-               daemon_check_admin(generation.config, &error) ||
-               user_become(generation.config->user, &error) ||
-               generation_check_roots(&generation, &error);
-    if (bad) {
-        log_line(LOG_ERR, "%s", error.text);
-    } else {
-        generation_warn_unreadable(&generation);
-        puts("the configuration is valid");
-    }
-    generation_clear(&generation);
-    return bad ? EXIT_BAD_CONFIG : EXIT_SUCCESS;
-}
 
 static int act(const struct command_line *line)
 {
     if (line->action == ACTION_SERVE)
         return daemon_run(line, allocator_start);
     if (line->action == ACTION_CHECK)
-        return check(line);
+        return daemon_check(line);
     if (line->action == ACTION_HELP)
         command_line_help(stdout);
     else

@@ -118,7 +118,7 @@ static void reload(struct job *job)
     if (!err)
         err = generation_check_roots(&next, outcome);
     if (!err)
-        err = generation_open_log(&next, outcome);
+        err = generation_open_log(&next, false, outcome);
     if (!err)
         err = put_in_force(daemon, &next, outcome);
     if (!err) {

@@ -1,6 +1,7 @@
 #include "daemon/sockets.h"
 
 #include "base/clock.h"
+#include "daemon/notify.h"
 #include "net/listener.h"
 
 #include <errno.h>
@@ -148,8 +149,10 @@ static int prepare(struct bound_socket *socket, struct error *error)
     return err ? error_set(error, err, "cannot use a listening socket: %s", strerror(-err)) : 0;
 }
 
-static int bind_socket(struct bound_socket *socket, struct error *error)
+static int bind_socket(struct bound_socket *socket, bool trial, struct error *error)
 {
+    if (trial)
+        return listen_check(&socket->endpoint.address, error);
     /* A unix socket that serves the site is for any local user, as a port would be. */
     mode_t saved = umask(socket->endpoint.kind == ENDPOINT_ADMIN ? 0117 : 0111);
     int fd = listen_on(&socket->endpoint.address, error);
@@ -161,7 +164,7 @@ static int bind_socket(struct bound_socket *socket, struct error *error)
 }
 
 static int gather(struct sockets *sockets, struct passed *passed, const struct config *config,
-                  struct error *error)
+                  bool trial, struct error *error)
 {
     int err = 0;
     for (int i = 0; !err && i < passed->count; i++)
@@ -174,21 +177,21 @@ static int gather(struct sockets *sockets, struct passed *passed, const struct c
     for (size_t i = 0; !err && i < sockets->count; i++) {
         struct bound_socket *socket = &sockets->all[i];
         if (socket->origin != SOCKET_ACTIVATED)
-            err = socket->fd < 0 ? bind_socket(socket, error) : prepare(socket, error);
+            err = socket->fd < 0 ? bind_socket(socket, trial, error) : prepare(socket, error);
     }
     if (!err && !sockets_have(sockets, ENDPOINT_HTTP) && !sockets_have(sockets, ENDPOINT_HTTPS))
         return error_set(error, -EINVAL, "nothing to serve on: set listen or listen-tls");
     return err;
 }
 
-int sockets_open(struct sockets *sockets, const struct config *config, struct error *error)
+int sockets_open(struct sockets *sockets, const struct config *config, bool trial, struct error *error)
 {
     struct passed passed = {0};
-    passed.count = sd_listen_fds_with_names(1, &passed.names);
+    passed.count = trial ? 0 : sd_listen_fds_with_names(1, &passed.names);
     if (passed.count < 0)
         return error_set(error, passed.count, "cannot take the sockets in LISTEN_FDS: %s",
                          strerror(-passed.count));
-    int err = gather(sockets, &passed, config, error);
+    int err = gather(sockets, &passed, config, trial, error);
     for (int i = 0; i < passed.count; i++)
         free(passed.names[i]);
     free(passed.names);
@@ -203,6 +206,16 @@ bool sockets_have(const struct sockets *sockets, enum endpoint_kind kind)
     return false;
 }
 
+uint16_t sockets_https_port(const struct sockets *sockets)
+{
+    for (size_t i = 0; i < sockets->count; i++) {
+        const struct endpoint *endpoint = &sockets->all[i].endpoint;
+        if (endpoint->kind == ENDPOINT_HTTPS && address_port(&endpoint->address))
+            return address_port(&endpoint->address);
+    }
+    return 0;
+}
+
 void sockets_store(struct sockets *sockets)
 {
     for (size_t i = 0; i < sockets->count; i++) {
@@ -212,6 +225,16 @@ void sockets_store(struct sockets *sockets)
         if (socket->origin == SOCKET_BOUND &&
             sd_pid_notify_with_fds(0, 0, state, &socket->fd, 1) > 0)
             socket->origin = SOCKET_STORED;
+    }
+}
+
+void sockets_unstore(struct sockets *sockets)
+{
+    for (size_t i = 0; i < sockets->count; i++) {
+        if (sockets->all[i].origin == SOCKET_STORED) {
+            notify("FDSTOREREMOVE=1\nFDNAME=%s", sockets->all[i].store_name);
+            sockets->all[i].origin = SOCKET_BOUND;
+        }
     }
 }
 

@@ -69,13 +69,15 @@ int stop_prepare(struct daemon *daemon)
     return 0;
 }
 
-void stop_on_signal(struct daemon *daemon)
+void stop_on_signal(struct daemon *daemon, bool for_good)
 {
     if (daemon->stopping)
         leave(daemon, "a second signal came");
     daemon->stopping = true;
     ph_admin_set_ready(daemon->admin, false);
     reloader_close(daemon);
+    if (for_good)
+        sockets_unstore(&daemon->sockets);
 
     pthread_mutex_lock(&daemon->current_lock);
     uint64_t delay_ms = daemon->current.config->stop_delay_ms;

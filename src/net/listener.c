@@ -33,10 +33,15 @@ int listen_prepare(int fd)
     return flags < 0 || fcntl(fd, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
 }
 
-static void remove_dead_socket(const struct address *address)
+static bool is_socket_file(const struct address *address)
 {
     struct stat st;
-    if (lstat(address->local.sun_path, &st) < 0 || !S_ISSOCK(st.st_mode))
+    return lstat(address->local.sun_path, &st) == 0 && S_ISSOCK(st.st_mode);
+}
+
+static void remove_dead_socket(const struct address *address)
+{
+    if (!is_socket_file(address))
         return;
     int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (probe < 0)
@@ -46,7 +51,7 @@ static void remove_dead_socket(const struct address *address)
     close(probe);
 }
 
-static int bind_and_listen(int fd, const struct address *address)
+static int bind_to(int fd, const struct address *address)
 {
     if (address->any.sa_family == AF_UNIX)
         remove_dead_socket(address);
@@ -54,22 +59,39 @@ static int bind_and_listen(int fd, const struct address *address)
         enable(fd, IPPROTO_IPV6, IPV6_V6ONLY);
     enable(fd, SOL_SOCKET, SO_REUSEADDR);
     int err = listen_prepare(fd);
-    if (!err && (bind(fd, &address->any, address->length) < 0 || listen(fd, BACKLOG) < 0))
-        err = -errno;
-    return err;
+    return !err && bind(fd, &address->any, address->length) < 0 ? -errno : err;
+}
+
+static int cannot_listen(const struct address *address, int err, struct error *error)
+{
+    char text[ADDRESS_TEXT_MAX];
+    address_format(address, text);
+    return error_set(error, err, "cannot listen on %s: %s", text, strerror(-err));
 }
 
 int listen_on(const struct address *address, struct error *error)
 {
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    int err = fd < 0 ? -errno : bind_and_listen(fd, address);
-    if (!err)
-        return fd;
+    int err = fd < 0 ? -errno : bind_to(fd, address);
+    if (!err && listen(fd, BACKLOG) < 0)
+        err = -errno;
+    if (err && fd >= 0)
+        close(fd);
+    return err ? cannot_listen(address, err, error) : fd;
+}
+
+int listen_check(const struct address *address, struct error *error)
+{
+    bool local = address->any.sa_family == AF_UNIX;
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int err = fd < 0 ? -errno : bind_to(fd, address);
+    if (!err && local)
+        unlink(address->local.sun_path);
     if (fd >= 0)
         close(fd);
-    char text[ADDRESS_TEXT_MAX];
-    address_format(address, text);
-    return error_set(error, err, "cannot listen on %s: %s", text, strerror(-err));
+    if (err == -EADDRINUSE && (!local || is_socket_file(address)))
+        return 0;
+    return err ? cannot_listen(address, err, error) : 0;
 }
 
 int listen_on_text(const char *text, struct error *error)

@@ -8,6 +8,7 @@ import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -68,10 +69,44 @@ def test_the_welcome_page_points_to_the_dashboard(phased):
         (["--admin-token-file", "/no/such/token"], "/no/such/token"),
         (["--admin-token-file", "/etc/passwd"], "must hold one word"),
         (["--admin", "0.0.0.0:0"], "needs admin-token-file"),
+        (["--access-log", "/tmp"], "Is a directory"),
+        (["--access-log", "/tmp/no-such-folder/"], "Is a directory"),
     ],
 )
 def test_a_bad_start_gets_one_line(flags, cause):
     assert cause in refusal(*ANY_PORTS, *flags)
+    assert refusal("--check", *ANY_PORTS, *flags) == refusal(*ANY_PORTS, *flags)
+
+
+def test_check_refuses_what_a_start_cannot_listen_on_or_write_to(writable):
+    write_file(writable / "plain", "")
+    os.mkfifo(writable / "unread")
+    (writable / "unread").chmod(0o666)
+    (writable / "link").symlink_to("missing/log")
+    for flags, status in [
+        (["--listen", f"unix:{writable}/missing/web"], 1),
+        (["--listen", f"unix:{writable}/plain"], 1),
+        (["--listen", "off"], 2),
+        (["--listen", f"{HOST}:0", "--access-log", writable / "unread"], 2),
+        (["--listen", f"{HOST}:0", "--access-log", writable / "link"], 2),
+    ]:
+        started = refusal("--admin", "off", *flags, status=status)
+        assert refusal("--check", "--admin", "off", *flags) == started
+
+
+def test_check_leaves_no_file(writable):
+    flags = ["--listen", f"unix:{writable}/web", "--access-log", writable / "log"]
+    assert run(PHASED, "--check", *flags, "--state-dir", writable / "state").returncode == 0
+    assert not list(writable.iterdir())
+
+
+def test_log_lines_begin_with_the_time(phased):
+    daemon = phased(env={"TZ": "Asia/Tokyo"})
+    daemon.stop()
+    for line in daemon.lines:
+        time, name, _ = line.split(" ", 2)
+        assert name == "phased:"
+        assert abs(datetime.now(UTC) - datetime.fromisoformat(time)) < timedelta(minutes=5)
 
 
 def test_a_busy_port_is_named(phased):
@@ -85,9 +120,11 @@ def test_too_few_descriptors_for_the_workers():
     result = run("prlimit", "--nofile=32", PHASED, *ANY_PORTS, "--workers", 16)
     assert result.returncode == 1
     assert result.stderr == "phased: cannot start the workers: Too many open files\n"
+    checked = run("prlimit", "--nofile=32", PHASED, "--check", *ANY_PORTS, "--workers", 16)
+    assert (checked.returncode, checked.stderr) == (2, result.stderr)
 
 
-def test_check_binds_nothing(phased, root, certificate):
+def test_check_passes_beside_a_running_daemon(phased, root, certificate):
     busy = f"{HOST}:{phased().port}"
     result = run(PHASED, "--check", "--root", root, "--listen-tls", busy, *certificate.flags)
     assert (result.returncode, result.stderr) == (0, "")
@@ -95,13 +132,16 @@ def test_check_binds_nothing(phased, root, certificate):
     assert "needs admin-token-file" in refusal("--check", "--admin", "0.0.0.0:0")
 
 
-def test_the_shipped_config_is_valid_with_its_examples(folder):
+def test_the_shipped_config_is_valid_with_its_examples(folder, writable):
     text = (SOURCE / "conf/phased.conf").read_text()
     assert run(PHASED, "--check", "-c", write_file(folder / "a.conf", text)).returncode == 0
     pair = make_certificate(folder)
     write_file(folder / "tls/example.com/fullchain.pem", pair.cert.read_text())
     write_file(folder / "tls/example.com/privkey.pem", pair.key.read_text())
     text = re.sub(r"(?m)^root = .*", "root = .", re.sub(r"(?m)^#(?=\S)", "", text))
+    text = text.replace("/var/log/phased", str(writable)).replace("0.0.0.0:443", f"{HOST}:0")
+    for page in ("404.html", "index.html"):
+        write_file(folder / page, "")
     result = run(PHASED, "--check", "-c", write_file(folder / "b.conf", text))
     assert result.returncode == 0, result.stderr
 
@@ -167,6 +207,8 @@ def test_the_admin_token_comes_from_a_file(phased, folder):
     daemon = phased("--admin-token-file", write_file(folder / "token", "\ufeff s3cret\r\n"))
     assert daemon.admin("/stats").status == 401
     assert daemon.admin("/stats", {"Authorization": "Bearer s3cret"}).status == 200
+    as_saved = (folder / "token").read_bytes().decode()
+    assert daemon.phasectl("reload", env={"PHASED_ADMIN_TOKEN": as_saved}).returncode == 0
 
 
 @as_root

@@ -24,8 +24,10 @@ from harness import (
     Connection,
     make_certificate,
     run,
+    wait_until,
     write_file,
 )
+from test_reload_and_stop import BIG, refuses, start_download
 
 UNITS = SOURCE / "contrib/systemd"
 
@@ -174,6 +176,27 @@ def test_stored_listeners_outlive_the_process(phased, manager, ending):
     assert (second.port, second.admin_port) == (port, first.admin_port)
 
 
+def test_after_sigint_clients_are_refused_during_the_drain(phased, root, manager):
+    daemon = phased("--stop-timeout", "1h", env=manager.env)
+    manager.expect("READY")
+    with start_download(daemon, root) as download:
+        daemon.signal(signal.SIGINT)
+        wait_until(lambda: refuses(daemon.port))
+        assert len(download.read_to_end()) == BIG
+    assert daemon.wait() == 0
+    wait_until(lambda: not manager.store)
+
+
+def test_https_redirect_names_the_port_of_a_passed_socket(phased, certificate):
+    with socket.create_server((HOST, 0)) as http, socket.create_server((HOST, 0)) as https:
+        sockets = {"http": http, "https": https}
+        daemon = activate(phased, sockets, *certificate.flags, "--https-redirect=on")
+        for _ in ("started", "reloaded"):
+            location = daemon.get("/a").headers["Location"]
+            assert location == f"https://localhost:{https.getsockname()[1]}/a"
+            assert daemon.phasectl("reload").returncode == 0
+
+
 def test_a_stored_listener_gives_way_to_a_new_address_on_its_port(phased, manager):
     first = phased("--admin", "off", env=manager.env)
     port = first.port
@@ -195,8 +218,9 @@ def test_the_units_are_valid_and_sandboxed(folder):
     result = run("systemd-analyze", "verify", "--man=no", *units)
     assert result.returncode == 0, result.stderr
     assert "phased" not in result.stderr
-    result = run("systemd-analyze", "security", "--offline=true", "--threshold=15", units[0])
+    result = run("systemd-analyze", "security", "--offline=true", "--threshold=18", units[0])
     assert result.returncode == 0, result.stdout
+    assert not re.search(r"(?m)^(RestrictSUIDSGID|DynamicUser)=", text), "these forbid openat2"
 
 
 def test_install_cert_copies_only_a_good_pair(folder):

@@ -226,7 +226,7 @@ def test_sni_chooses_by_the_names_in_the_certificates(daemon, version):
 def test_one_name_has_both_ecdsa_and_rsa(daemon, name):
     assert served(daemon, name, client_for(TLS_1_2, "aRSA")) == SITES["first-rsa"].der
     result = s_client(daemon, "-tls1_3", "-servername", name, "-sigalgs", "RSA-PSS+SHA256")
-    assert "CN = first-rsa" in result.stdout
+    assert SITES["first-rsa"].pem.decode() in result.stdout
 
 
 def test_many_certificates_each_with_its_chain(phased, folder):
@@ -395,6 +395,10 @@ SAVED_AS = {
     "bom": lambda pem: b"\xef\xbb\xbf" + pem,
     "indented": lambda pem: b"  " + pem.replace(b"\n", b" \n\t"),
     "blank-lines": lambda pem: pem.replace(b"\n", b"\n\n"),
+    "unended": lambda pem: pem.rstrip(),
+    "unended-bom": lambda pem: b"\xef\xbb\xbf" + pem.rstrip(),
+    "commented-out": lambda pem: b"#" + CA.pem.replace(b"\n", b"\n#") + b"\n" + pem,
+    "described": lambda pem: run("openssl", "storeutl", "-text", "/dev/stdin", input=pem.decode()).stdout.encode(),
     "commented": lambda pem: b"subject=CN = good\n" + pem + b"the end",
 }
 
@@ -445,6 +449,66 @@ def check(*flags):
 @pytest.mark.parametrize("message", BAD_FILES)
 def test_a_bad_file_is_named_with_its_fault(folder, certificate, message):
     assert message in check(*certificate.flags, *save(folder, "bad", *BAD_FILES[message]).flags)
+
+
+BEGIN, END = b"-----BEGIN CERTIFICATE-----", b"-----END CERTIFICATE-----"
+LOST_INTERMEDIATES = {
+    "der": (CA.der, "binary data"),
+    "label": (b"Intermediate: " + CA.pem, "other text before"),
+    "four dashes": (CA.pem[1:], "not a proper BEGIN line"),
+    "cut short": (CA.pem.replace(BEGIN, BEGIN[:-2]), "not a proper BEGIN line"),
+    "typographic": (CA.pem.replace(b"-----", "\u2014\u2013".encode()), "not a proper BEGIN line"),
+    "one line": (CA.pem.replace(b"\n", b" "), "neither a certificate nor a key"),
+    "misspelt": (CA.pem.replace(b"CERTIFICATE", b"CERTIFICAT"), "neither a certificate"),
+    "pkcs7": (CA.pem.replace(b"CERTIFICATE", b"PKCS7"), "neither a certificate"),
+    "bare": (CA.pem.replace(BEGIN + b"\n", b"").replace(END, b""), "no proper BEGIN line"),
+    "unfinished": (CA.pem.replace(END, b""), "no END line"),
+}
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+@pytest.mark.parametrize("case", LOST_INTERMEDIATES)
+def test_an_intermediate_that_would_be_lost_is_refused_by_line(folder, case, newline):
+    intermediate, cause = LOST_INTERMEDIATES[case]
+    chain = GOOD.pem.replace(b"\n", newline) + intermediate
+    message = check(*save(folder, "bad", chain, GOOD.key_pem()).flags)
+    assert f"bad.crt is damaged: line {len(GOOD.pem.splitlines()) + 1} " in message
+    assert cause in message
+
+
+def policy(folder, *lines):
+    head = ["openssl_conf = a", "[a]", "ssl_conf = b", "[b]", "system_default = c", "[c]"]
+    return {"OPENSSL_CONF": str(write_file(folder / "openssl.cnf", "\n".join([*head, *lines, ""])))}
+
+
+@pytest.mark.parametrize(
+    ("lines", "ciphers"),
+    [
+        (
+            ["CipherString = ALL:!AES128", "Ciphersuites = TLS_CHACHA20_POLY1305_SHA256"],
+            ["ECDHE-ECDSA-AES256-GCM-SHA384", "TLS_CHACHA20_POLY1305_SHA256"],
+        ),
+        (["CipherString = AES256-SHA"], [None, "TLS_AES_128_GCM_SHA256"]),
+        (["Ciphersuites = TLS_AES_128_CCM_SHA256"], ["ECDHE-ECDSA-AES128-GCM-SHA256", None]),
+    ],
+)
+def test_a_stricter_system_policy_narrows_the_ciphers(phased, folder, certificate, lines, ciphers):
+    daemon = start(phased, *certificate.flags, env=policy(folder, *lines))
+
+    def chosen(context):
+        try:
+            with Connection(daemon.tls_port, context) as connection:
+                return connection.socket.cipher()[0]
+        except ssl.SSLError:
+            return None
+
+    assert [chosen(client_for(TLS_1_2)), chosen(client_for(TLS_1_3))] == ciphers
+    assert chosen(tls_client()) == (ciphers[1] or ciphers[0])
+
+
+def test_a_policy_that_leaves_no_cipher_is_named(folder, certificate):
+    env = policy(folder, "CipherString = AES256-SHA", "MaxProtocol = TLSv1.2")
+    assert "openssl.cnf allows no cipher" in run(PHASED, "--check", *certificate.flags, env=env).stderr
 
 
 @pytest.mark.parametrize(

@@ -13,11 +13,13 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-static const char tls13_ciphers[] =
-    "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
-static const char tls12_ciphers[] = "ECDHE-ECDSA-AES128-GCM-SHA256:ECDHE-RSA-AES128-GCM-SHA256:"
-                                    "ECDHE-ECDSA-AES256-GCM-SHA384:ECDHE-RSA-AES256-GCM-SHA384:"
-                                    "ECDHE-ECDSA-CHACHA20-POLY1305:ECDHE-RSA-CHACHA20-POLY1305";
+/* In order of preference, each list ending in NULL. */
+static const char *const tls13_ciphers[] = {"TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384",
+                                            "TLS_CHACHA20_POLY1305_SHA256", NULL};
+static const char *const tls12_ciphers[] = {
+    "ECDHE-ECDSA-AES128-GCM-SHA256", "ECDHE-RSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES256-GCM-SHA384",
+    "ECDHE-RSA-AES256-GCM-SHA384", "ECDHE-ECDSA-CHACHA20-POLY1305", "ECDHE-RSA-CHACHA20-POLY1305", NULL};
+enum { CIPHER_LIST_MAX = 256 };
 
 /* 112 bits: RSA keys of 2048 bits or more, and no signature with SHA-1. */
 enum { SECURITY_LEVEL_MIN = 2 };
@@ -148,7 +150,7 @@ static int set_ticket_key(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_
 }
 
 /* The system's openssl.cnf has been applied; what it makes stricter stays so. */
-static bool set_policy(struct tls_context *context)
+static void set_policy(struct tls_context *context)
 {
     SSL_CTX *ssl = context->ssl;
     SSL_CTX_set_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_NO_RENEGOTIATION |
@@ -159,11 +161,45 @@ static bool set_policy(struct tls_context *context)
     context->library_allows = SSL_CTX_get_security_callback(ssl);
     SSL_CTX_set0_security_ex_data(ssl, context);
     SSL_CTX_set_security_callback(ssl, allows);
-    if (SSL_CTX_get_min_proto_version(ssl) < TLS1_2_VERSION &&
-        !SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION))
-        return false;
-    return SSL_CTX_set_ciphersuites(ssl, tls13_ciphers) &&
-           SSL_CTX_set_cipher_list(ssl, tls12_ciphers);
+}
+
+/* Joins with colons those of `wanted` that openssl.cnf allows. Returns whether there is any. */
+static bool list_allowed(const SSL_CTX *ssl, const char *const *wanted, char list[CIPHER_LIST_MAX])
+{
+    const STACK_OF(SSL_CIPHER) *allowed = SSL_CTX_get_ciphers(ssl);
+    char *end = list;
+    for (; *wanted; wanted++) {
+        int i = 0;
+        while (i < sk_SSL_CIPHER_num(allowed) &&
+               strcmp(SSL_CIPHER_get_name(sk_SSL_CIPHER_value(allowed, i)), *wanted) != 0)
+            i++;
+        if (i < sk_SSL_CIPHER_num(allowed))
+            end = put_span(put_span(end, span_of(end == list ? "" : ":")), span_of(*wanted));
+    }
+    *end = '\0';
+    return end != list;
+}
+
+/* A version with no cipher left is turned off, so that clients fall back on the other. */
+static int set_ciphers(SSL_CTX *ssl, struct error *error)
+{
+    char tls12[CIPHER_LIST_MAX];
+    char tls13[CIPHER_LIST_MAX];
+    long least = SSL_CTX_get_min_proto_version(ssl);
+    long most = SSL_CTX_get_max_proto_version(ssl);
+    most = most ? most : TLS1_3_VERSION;
+    bool has_12 = list_allowed(ssl, tls12_ciphers, tls12) && least <= TLS1_2_VERSION &&
+                  most >= TLS1_2_VERSION;
+    bool has_13 = list_allowed(ssl, tls13_ciphers, tls13) && most >= TLS1_3_VERSION;
+    if (!has_12 && !has_13)
+        return error_set(error, -EINVAL,
+                         "openssl.cnf allows no cipher that phased offers: AES-GCM or "
+                         "ChaCha20-Poly1305, in TLS 1.3 or with ECDHE in TLS 1.2");
+    bool set = SSL_CTX_set_min_proto_version(ssl, has_12 ? TLS1_2_VERSION : TLS1_3_VERSION) &&
+               SSL_CTX_set_max_proto_version(ssl, has_13 ? TLS1_3_VERSION : TLS1_2_VERSION) &&
+               SSL_CTX_set_ciphersuites(ssl, tls13) &&
+               (!has_12 || SSL_CTX_set_cipher_list(ssl, tls12));
+    return set ? 0 : error_set(error, -EINVAL, "cannot set TLS ciphers: %s", tls_take_reason());
 }
 
 static bool set_resumption(struct tls_context *context, const struct tls_context *previous)
@@ -200,7 +236,8 @@ static bool set_up(struct tls_context *context, const struct tls_context *previo
     SSL_CTX_set_alpn_select_cb(context->ssl, choose_protocol, NULL);
     SSL_CTX_set_tlsext_servername_callback(context->ssl, acknowledge_name);
     SSL_CTX_set_cert_cb(context->ssl, choose_certificates, context);
-    return SSL_CTX_set_app_data(context->ssl, context) && set_policy(context) &&
+    set_policy(context);
+    return SSL_CTX_set_app_data(context->ssl, context) &&
            set_resumption(context, previous) && load_key_derivation();
 }
 
@@ -224,7 +261,9 @@ static int fill(struct tls_context *context, const struct tls_certificate *files
 {
     if (!set_up(context, previous))
         return error_set(error, -EINVAL, "cannot set up TLS: %s", tls_take_reason());
-    int result = tls_identities_read(files, context->identity_count, context->identities, error);
+    int result = set_ciphers(context->ssl, error);
+    if (result == 0)
+        result = tls_identities_read(files, context->identity_count, context->identities, error);
     if (result == 0)
         result = try_identities(context, files, error);
     if (result < 0)

@@ -1,14 +1,13 @@
 #include "net/tls/identity.h"
 
-#include "base/encoding.h"
-#include "base/span.h"
+#include "base/whole_file.h"
+#include "net/tls/pem.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <openssl/decoder.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,8 +17,7 @@ struct reader {
     OSSL_DECODER_CTX *key_decoder;
     EVP_PKEY *decoded_key;
     STACK_OF(X509) * last_chain;
-    char *text; /* TLS_FILE_MAX + 1 bytes */
-    size_t length, high_water;
+    struct buffer text; /* of the file at hand, tidied */
     struct error *error;
 };
 
@@ -30,68 +28,67 @@ const char *tls_take_reason(void)
     return reason ? reason : "out of memory";
 }
 
-/* Returns 0 or -errno. */
-static int read_text(struct reader *reader, int fd)
+static void wipe(struct buffer *text)
 {
-    struct stat status;
-    if (fstat(fd, &status) < 0)
-        return -errno;
-    if (!S_ISREG(status.st_mode))
-        return S_ISDIR(status.st_mode) ? -EISDIR : -EMEDIUMTYPE;
-    for (reader->length = 0; reader->length <= TLS_FILE_MAX;) {
-        ssize_t count = read(fd, reader->text + reader->length, TLS_FILE_MAX + 1 - reader->length);
-        if (count == 0)
-            return 0;
-        if (count < 0 && errno != EINTR)
-            return -errno;
-        reader->length += count > 0 ? (size_t)count : 0;
-        if (reader->length > reader->high_water)
-            reader->high_water = reader->length;
-    }
-    return -EFBIG;
+    if (text->data)
+        OPENSSL_cleanse(text->data, text->capacity);
+    buffer_free(text);
 }
 
-/* Undoes what editors and pasting do to PEM: marks of byte order, CR, indents and blank lines. */
-static void tidy_text(struct reader *reader)
+/* O_NONBLOCK, so that a FIFO is refused and not waited for. Returns 0 or -errno. */
+static int read_regular(const char *path, struct buffer *text)
 {
-    for (size_t i = 0; i < reader->length; i++)
-        if (reader->text[i] == '\r')
-            reader->text[i] = '\n';
-    char *out = reader->text;
-    for (struct span rest = {reader->text, reader->length}; rest.length > 0;) {
-        struct span line = span_trim(utf8_skip_bom(span_cut(&rest, '\n')));
-        if (line.length == 0)
-            continue;
-        memmove(out, line.data, line.length);
-        out += line.length;
-        *out++ = '\n';
-    }
-    reader->length = (size_t)(out - reader->text);
+    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    if (fd < 0)
+        return -errno;
+    struct stat status;
+    int err = fstat(fd, &status) < 0 ? -errno : 0;
+    if (!err && !S_ISREG(status.st_mode))
+        err = S_ISDIR(status.st_mode) ? -EISDIR : -EMEDIUMTYPE;
+    if (!err)
+        err = read_whole(fd, TLS_FILE_MAX, text);
+    close(fd);
+    return err;
 }
 
 static bool text_has(const struct reader *reader, struct span part)
 {
-    return memmem(reader->text, reader->length, part.data, part.length) != NULL;
+    return pem_find(buffer_span(&reader->text), part) != NULL;
 }
 
 /* `kind` is what the file should hold, for messages. */
-static int open_pem(struct reader *reader, const char *kind, const char *path, BIO **pem)
+static int tidy(struct reader *reader, const char *kind, const char *path, struct span raw)
 {
-    int fd = (int)TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-    int result = fd < 0 ? -errno : read_text(reader, fd);
-    if (fd >= 0)
-        close(fd);
-    if (result < 0)
-        return error_set(reader->error, result, "cannot read the TLS %s %s: %s", kind, path,
-                         result == -EMEDIUMTYPE ? "not a regular file" : strerror(-result));
-    if (text_has(reader, SPAN("-\0-\0-\0")))
+    if (pem_find(raw, SPAN("-\0-\0-\0")))
         return error_set(reader->error, -EINVAL, "the TLS %s %s is in UTF-16: save it as UTF-8",
                          kind, path);
-    tidy_text(reader);
+    struct pem_fault fault = pem_tidy(raw, &reader->text);
+    if (reader->text.failed)
+        return error_set(reader->error, -ENOMEM, "out of memory for %s", path);
     if (!text_has(reader, SPAN("-----BEGIN ")))
         return error_set(reader->error, -EINVAL, "the TLS %s %s is %s", kind, path,
-                         reader->length ? "not in PEM format: it has no BEGIN line" : "empty");
-    *pem = BIO_new_mem_buf(reader->text, (int)reader->length);
+                         reader->text.length ? "not in PEM format: it has no BEGIN line" : "empty");
+    /* A key that is passed over is missed at once, but an intermediate only by some clients. */
+    if (fault.cause && strcmp(kind, "certificate") == 0)
+        return error_set(reader->error, -EINVAL, "the TLS %s %s is damaged: line %u %s", kind, path,
+                         fault.line, fault.cause);
+    return 0;
+}
+
+static int open_pem(struct reader *reader, const char *kind, const char *path, BIO **pem)
+{
+    wipe(&reader->text);
+    struct buffer raw = {0};
+    int err = read_regular(path, &raw);
+    if (err)
+        error_set(reader->error, err, "cannot read the TLS %s %s: %s", kind, path,
+                  err == -EMEDIUMTYPE ? "not a regular file" : strerror(-err));
+    else
+        err = tidy(reader, kind, path, buffer_span(&raw));
+    wipe(&raw);
+    if (err)
+        return err;
+    *pem = BIO_new_mem_buf(reader->text.data, (int)reader->text.length);
     return *pem ? 0 : error_set(reader->error, -ENOMEM, "out of memory for %s", path);
 }
 
@@ -161,8 +158,8 @@ static int read_certificates(struct reader *reader, const char *path, struct tls
                          path, text_has(reader, SPAN("PRIVATE KEY")) ? ", only a private key" : "");
     struct tm end;
     if (!parsed || !ASN1_TIME_to_tm(X509_get0_notAfter(identity->leaf), &end))
-        return error_set(reader->error, -EINVAL, "the TLS certificate %s is damaged: %s", path,
-                         tls_take_reason());
+        return error_set(reader->error, -EINVAL, "the TLS certificate %s is damaged: certificate number %d: %s", path,
+                         parsed || !identity->leaf ? 1 : sk_X509_num(identity->chain) + 2, tls_take_reason());
     ERR_clear_error();
     identity->expiry = timegm(&end);
     reader->last_chain = identity->chain;
@@ -240,19 +237,13 @@ static int no_memory(struct error *error)
 int tls_identities_read(const struct tls_certificate *files, size_t count,
                         struct tls_identity *identities, struct error *error)
 {
-    /* Freeing so large a block would make malloc keep every smaller one in its heap for good. */
-    struct reader reader = {.text = mmap(NULL, TLS_FILE_MAX + 1, PROT_READ | PROT_WRITE,
-                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                            .error = error};
-    if (reader.text == MAP_FAILED)
-        return no_memory(error);
+    struct reader reader = {.error = error};
     reader.key_decoder = OSSL_DECODER_CTX_new_for_pkey(&reader.decoded_key, "DER", NULL, NULL,
                                                        EVP_PKEY_KEYPAIR, NULL, NULL);
     int result = reader.key_decoder ? 0 : no_memory(error);
     for (size_t i = 0; i < count && result == 0; i++)
         result = read_identity(&reader, &files[i], &identities[i]);
-    OPENSSL_cleanse(reader.text, reader.high_water);
-    munmap(reader.text, TLS_FILE_MAX + 1);
+    wipe(&reader.text);
     OSSL_DECODER_CTX_free(reader.key_decoder);
     ERR_clear_error();
     return result;
