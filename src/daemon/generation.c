@@ -56,7 +56,8 @@ int generation_open_log(struct generation *generation, bool trial, struct error 
     if (!config->access_log)
         return 0;
     return user_explain(trial ? access_log_check(config->access_log, error)
-                              : access_log_open(config->access_log, &generation->log, error), error);
+                              : access_log_open(config->access_log, &generation->log, error),
+                        error);
 }
 
 static bool warn_if_unreadable(const char *path)

@@ -15,7 +15,13 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-enum { RECORD_MAX = 8192, FIELDS_MAX = 32, TIME_TEXT_MAX = 32, QUEUED_BYTES_MAX = 256 << 10, STOP_PATIENCE_MS = 500 };
+enum {
+    RECORD_MAX = 8192,
+    FIELDS_MAX = 32,
+    TIME_TEXT_MAX = 32,
+    QUEUED_BYTES_MAX = 256 << 10,
+    STOP_PATIENCE_MS = 500
+};
 
 static const char message_field[] = "MESSAGE=";
 static bool to_journal, with_fields, queueing;

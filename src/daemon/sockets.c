@@ -184,7 +184,8 @@ static int gather(struct sockets *sockets, struct passed *passed, const struct c
     return err;
 }
 
-int sockets_open(struct sockets *sockets, const struct config *config, bool trial, struct error *error)
+int sockets_open(struct sockets *sockets, const struct config *config, bool trial,
+                 struct error *error)
 {
     struct passed passed = {0};
     passed.count = trial ? 0 : sd_listen_fds_with_names(1, &passed.names);

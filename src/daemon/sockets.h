@@ -19,8 +19,10 @@ struct sockets {
     bool overridden[ENDPOINT_ADMIN + 1]; /* the operator's addresses gave way to passed sockets */
 };
 
-/* Call before any thread starts. A `trial` lists and checks the addresses, and opens none. Returns 0 or -errno; either way, call sockets_close. */
-int sockets_open(struct sockets *sockets, const struct config *config, bool trial, struct error *error);
+/* Call before any thread starts. A `trial` lists and checks the addresses, and opens none. Returns
+ * 0 or -errno; either way, call sockets_close. */
+int sockets_open(struct sockets *sockets, const struct config *config, bool trial,
+                 struct error *error);
 bool sockets_have(const struct sockets *sockets, enum endpoint_kind kind);
 /* The first port that serves HTTPS, or 0. */
 uint16_t sockets_https_port(const struct sockets *sockets);

@@ -111,6 +111,7 @@ static int commit(struct worker *worker)
                                .header_timeout_ms = (uint32_t)config->header_timeout_ms,
                                .idle_timeout_ms = (uint32_t)config->idle_timeout_ms,
                                .send_timeout_ms = (uint32_t)config->send_timeout_ms,
+                               .handler_timeout_ms = (uint32_t)config->send_timeout_ms,
                                .max_connections = (uint32_t)worker->connection_limit,
                                .max_streams = (uint32_t)config->max_streams,
                                .max_output = config->max_output,

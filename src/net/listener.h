@@ -8,7 +8,8 @@
 int listen_on(const struct address *address, struct error *error);
 /* The same for an address as users write it. */
 int listen_on_text(const char *text, struct error *error);
-/* Fails as listen_on would, but takes no client. An address in use passes: a running daemon may have it. */
+/* Fails as listen_on would, but takes no client. An address in use passes: a running daemon may
+ * have it. */
 int listen_check(const struct address *address, struct error *error);
 /* Sets on an inherited socket the options that connections inherit. Returns 0 or -errno. */
 int listen_prepare(int fd);

@@ -398,7 +398,9 @@ SAVED_AS = {
     "unended": lambda pem: pem.rstrip(),
     "unended-bom": lambda pem: b"\xef\xbb\xbf" + pem.rstrip(),
     "commented-out": lambda pem: b"#" + CA.pem.replace(b"\n", b"\n#") + b"\n" + pem,
-    "described": lambda pem: run("openssl", "storeutl", "-text", "/dev/stdin", input=pem.decode()).stdout.encode(),
+    "described": lambda pem: run(
+        "openssl", "storeutl", "-text", "/dev/stdin", input=pem.decode()
+    ).stdout.encode(),
     "commented": lambda pem: b"subject=CN = good\n" + pem + b"the end",
 }
 
@@ -508,7 +510,9 @@ def test_a_stricter_system_policy_narrows_the_ciphers(phased, folder, certificat
 
 def test_a_policy_that_leaves_no_cipher_is_named(folder, certificate):
     env = policy(folder, "CipherString = AES256-SHA", "MaxProtocol = TLSv1.2")
-    assert "openssl.cnf allows no cipher" in run(PHASED, "--check", *certificate.flags, env=env).stderr
+    assert (
+        "openssl.cnf allows no cipher" in run(PHASED, "--check", *certificate.flags, env=env).stderr
+    )
 
 
 @pytest.mark.parametrize(

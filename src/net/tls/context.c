@@ -16,9 +16,13 @@
 /* In order of preference, each list ending in NULL. */
 static const char *const tls13_ciphers[] = {"TLS_AES_128_GCM_SHA256", "TLS_AES_256_GCM_SHA384",
                                             "TLS_CHACHA20_POLY1305_SHA256", NULL};
-static const char *const tls12_ciphers[] = {
-    "ECDHE-ECDSA-AES128-GCM-SHA256", "ECDHE-RSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES256-GCM-SHA384",
-    "ECDHE-RSA-AES256-GCM-SHA384", "ECDHE-ECDSA-CHACHA20-POLY1305", "ECDHE-RSA-CHACHA20-POLY1305", NULL};
+static const char *const tls12_ciphers[] = {"ECDHE-ECDSA-AES128-GCM-SHA256",
+                                            "ECDHE-RSA-AES128-GCM-SHA256",
+                                            "ECDHE-ECDSA-AES256-GCM-SHA384",
+                                            "ECDHE-RSA-AES256-GCM-SHA384",
+                                            "ECDHE-ECDSA-CHACHA20-POLY1305",
+                                            "ECDHE-RSA-CHACHA20-POLY1305",
+                                            NULL};
 enum { CIPHER_LIST_MAX = 256 };
 
 /* 112 bits: RSA keys of 2048 bits or more, and no signature with SHA-1. */
@@ -237,8 +241,8 @@ static bool set_up(struct tls_context *context, const struct tls_context *previo
     SSL_CTX_set_tlsext_servername_callback(context->ssl, acknowledge_name);
     SSL_CTX_set_cert_cb(context->ssl, choose_certificates, context);
     set_policy(context);
-    return SSL_CTX_set_app_data(context->ssl, context) &&
-           set_resumption(context, previous) && load_key_derivation();
+    return SSL_CTX_set_app_data(context->ssl, context) && set_resumption(context, previous) &&
+           load_key_derivation();
 }
 
 /* Finds now what would otherwise fail each handshake, such as a key that is too short. */

@@ -158,8 +158,10 @@ static int read_certificates(struct reader *reader, const char *path, struct tls
                          path, text_has(reader, SPAN("PRIVATE KEY")) ? ", only a private key" : "");
     struct tm end;
     if (!parsed || !ASN1_TIME_to_tm(X509_get0_notAfter(identity->leaf), &end))
-        return error_set(reader->error, -EINVAL, "the TLS certificate %s is damaged: certificate number %d: %s", path,
-                         parsed || !identity->leaf ? 1 : sk_X509_num(identity->chain) + 2, tls_take_reason());
+        return error_set(reader->error, -EINVAL,
+                         "the TLS certificate %s is damaged: certificate number %d: %s", path,
+                         parsed || !identity->leaf ? 1 : sk_X509_num(identity->chain) + 2,
+                         tls_take_reason());
     ERR_clear_error();
     identity->expiry = timegm(&end);
     reader->last_chain = identity->chain;
