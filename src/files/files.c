@@ -24,10 +24,11 @@ static void sweep(void *arg)
     files->context.sweep_due = false;
     loads_give_up(&files->loads, now - smaller(now, DISK_TIMEOUT));
     folders_close(&files->folders, cutoff);
+    bool has_readings = readings_sweep(&files->readings, now);
     if (cache_release_descriptors(&files->cache, RELEASED_AT_ONCE, cutoff) == RELEASED_AT_ONCE)
         files_schedule_sweep(&files->context, 1);
     else if (!list_empty(&files->cache.holders) || files->folders.open_count > 0 ||
-             files->loads.table.count > 0)
+             files->loads.table.count > 0 || has_readings)
         files_schedule_sweep(&files->context, SWEEP_PERIOD_MS);
 }
 
@@ -42,12 +43,14 @@ static void destroy(struct ref *ref)
     table_destroy(&files->cache.entries);
     table_destroy(&files->folders.table);
     table_destroy(&files->loads.table);
+    table_destroy(&files->readings.table);
     free(files);
 }
 
 static void replace_sites(struct files *files, struct sites *sites)
 {
     loads_begin_afresh(&files->loads, sites);
+    readings_clear(&files->readings);
     sites_drop(files->sites);
     files->sites = sites_hold(sites);
 }
@@ -74,6 +77,8 @@ struct files *files_new(ph_loop *loop, struct sites *sites, const struct files_l
     cache_init(&files->cache, &files->folders);
     files->sealer.cache = &files->cache;
     loads_init(&files->loads, &files->sealer, &files->buffers);
+    readings_init(&files->readings, &files->queues);
+    gate_init(&files->gate, &files->readings);
     files->boundary_seed = random_seed();
     replace_sites(files, sites);
     return files;

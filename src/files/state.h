@@ -2,6 +2,7 @@
  * those above it. For the files of this folder; others use files.h. */
 #pragma once
 
+#include "files/access/gate.h"
 #include "files/cache/loads.h"
 #include "files/files.h"
 
@@ -14,6 +15,8 @@ struct files {
     struct cache cache;
     struct sealer sealer;
     struct loads loads;
+    struct readings readings;
+    struct gate gate;
     struct sites *sites;
     uint64_t boundary_seed; /* for multipart responses */
 };

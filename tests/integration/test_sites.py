@@ -120,7 +120,8 @@ def test_the_404_page(ask):
     for path in ("/absent", "/assets/", "/.errors/404.html", "/a%2Fb"):
         response = ask("rules.test", path, {"If-None-Match": "*", "Range": "bytes=0-1"})
         assert (response.status, response.text) == (404, "rules/.errors/404.html"), path
-        assert (response.headers["Content-Type"], response.headers["ETag"]) == ("text/html", None)
+        assert response.headers["Content-Type"] == "text/html; charset=utf-8"
+        assert response.headers["ETag"] is None
     assert ask("app.test", "/absent.js").text == LARGE_PAGE
     assert ask("lost.test", "/absent").text == "Not Found"
 

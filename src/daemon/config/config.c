@@ -2,6 +2,7 @@
 
 #include "base/whole_file.h"
 #include "daemon/config/config_file.h"
+#include "files/site/words.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -152,24 +153,45 @@ static bool replaced_in(struct section own, const struct assignment *inherited)
     return false;
 }
 
-/* Leaves out the settings that `own` replaces. */
+static int apply_to_site(struct building *building, const struct assignment *assignment,
+                         bool replaced)
+{
+    building->site_bytes += SITE_SETTING_BYTES + strlen(assignment->value);
+    if (building->site_bytes > SITE_BYTES_MAX)
+        return fail_at(building, assignment, -EINVAL,
+                       "the sites, with what each inherits, come to more than 32 MiB");
+    return replaced ? 0 : apply(building, assignment);
+}
+
+/* All but the redirects. Leaves out the settings that `own` replaces. */
 static int apply_site_settings(struct building *building, struct section section,
                                struct section own)
 {
     int err = 0;
     size_t count = 0;
     for (const struct list *node = section.first; !err && node != section.end; node = node->next) {
-        const struct assignment *assignment = assignment_of(node);
-        if (!(assignment->setting->flags & SETTING_PER_SITE))
+        const struct assignment *each = assignment_of(node);
+        if ((each->setting->flags & (SETTING_PER_SITE | SETTING_FIRST_WINS)) != SETTING_PER_SITE)
             continue;
-        building->site_bytes += SITE_SETTING_BYTES + strlen(assignment->value);
         if (++count > SITE_SETTINGS_MAX)
-            err = fail_at(building, assignment, -EINVAL, "a site has more than 1000 settings");
-        else if (building->site_bytes > SITE_BYTES_MAX)
-            err = fail_at(building, assignment, -EINVAL,
-                          "the sites, with what each inherits, come to more than 32 MiB");
-        else if (!replaced_in(own, assignment))
-            err = apply(building, assignment);
+            return fail_at(building, each, -EINVAL,
+                           "a site has more than 1000 settings besides its redirects");
+        err = apply_to_site(building, each, replaced_in(own, each));
+    }
+    return err;
+}
+
+/* `ended` is set at an "off", and keeps a site from inheriting any. */
+static int apply_redirects(struct building *building, struct section section, bool *ended)
+{
+    bool replaced = *ended;
+    int err = 0;
+    for (const struct list *node = section.first; !err && node != section.end; node = node->next) {
+        const struct assignment *each = assignment_of(node);
+        if (each->setting->flags & SETTING_FIRST_WINS) {
+            *ended |= is_off(span_of(each->value));
+            err = apply_to_site(building, each, replaced);
+        }
     }
     return err;
 }
@@ -179,10 +201,18 @@ static int add_site(struct building *building, struct section own)
     struct config *config = building->config;
     if (!config->sites && !(config->sites = sites_new()))
         return error_set(building->error, -ENOMEM, "out of memory");
+    bool ended = false;
     int err = sites_add(config->sites, &config->site, building->error);
-    if (!err)
-        err = apply_site_settings(building, building->top, own);
-    return err ? err : apply_site_settings(building, own, (struct section){0});
+    if (err || (err = apply_site_settings(building, building->top, own)) ||
+        (err = apply_site_settings(building, own, (struct section){0})) ||
+        (err = apply_redirects(building, own, &ended)))
+        return err;
+    return apply_redirects(building, building->top, &ended);
+}
+
+static bool serves_without_root(struct section section)
+{
+    return find_in(section, named("redirect")) || find_in(section, named("alias"));
 }
 
 static int add_hosts(const struct building *building, const struct assignment *heading)
@@ -203,8 +233,8 @@ static int add_named_site(struct building *building, const struct assignment *he
                           struct section own)
 {
     int err = apply_server_settings(building, own);
-    if (!err && !find_in(own, named("root")))
-        err = fail_at(building, heading, -EINVAL, "it needs a root");
+    if (!err && !find_in(own, named("root")) && !serves_without_root(own))
+        err = fail_at(building, heading, -EINVAL, "it needs a root, a redirect or an alias");
     if (!err)
         err = add_site(building, own);
     return err ? err : add_hosts(building, heading);
@@ -243,7 +273,9 @@ static int build(struct config *config, struct error *error)
     int err = apply_server_settings(&building, building.top);
     if (!err)
         err = apply_defaults(&building);
-    if (!err && find_in(building.top, named("root")))
+    bool has_headings = building.top.end != all;
+    if (!err && (find_in(building.top, named("root")) ||
+                 (!has_headings && serves_without_root(building.top))))
         err = add_site(&building, (struct section){0});
     for (const struct list *heading = building.top.end; !err && heading != all;) {
         struct section own = section_from(config, heading->next);
@@ -289,11 +321,6 @@ int config_parse(struct span text, const char *path, const struct list *flags,
                                          : parse(text, path, false, flags, config, error);
 }
 
-int config_read_file(const char *path, struct buffer *text)
-{
-    return read_whole_file(path, CONFIG_SIZE_MAX, text);
-}
-
 int config_load(const char *path, const struct list *flags, struct config **config,
                 struct error *error)
 {
@@ -317,6 +344,7 @@ void config_free(struct config *config)
     assignments_free(&config->files);
     sites_drop(config->sites);
     free(config->certificates);
+    free(config->trusted_proxies.all);
     free(config);
 }
 

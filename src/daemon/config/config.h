@@ -9,7 +9,7 @@
 #include "net/tls/context.h"
 
 enum { CONFIG_SIZE_MAX = 4 << 20, CONFIG_LINE_MAX = 16 << 10 };
-enum { ENDPOINTS_MAX = 64, CERTIFICATES_MAX = 1024 };
+enum { ENDPOINTS_MAX = 64, CERTIFICATES_MAX = 1024, PROXIES_MAX = 1024 };
 
 enum endpoint_kind { ENDPOINT_HTTP, ENDPOINT_HTTPS, ENDPOINT_ADMIN };
 
@@ -28,6 +28,7 @@ struct config {
     size_t endpoint_count;
     struct tls_certificate *certificates;
     size_t chain_count, key_count;
+    struct cidr_list trusted_proxies;
     struct sites *sites; /* NULL for the welcome page */
     struct site *site;   /* the one being built */
 
@@ -52,8 +53,6 @@ int config_parse(struct span text, const char *path, const struct list *flags,
  * NULL. Returns 0 or -errno. */
 int config_load(const char *path, const struct list *flags, struct config **config,
                 struct error *error);
-/* Appends the file to `text`, stopping just past CONFIG_SIZE_MAX. Returns 0 or -errno. */
-int config_read_file(const char *path, struct buffer *text);
 /* NULL is allowed. */
 void config_free(struct config *config);
 

@@ -221,22 +221,6 @@ static int read_line(struct reading *reading, struct span line)
                                              : add_value(reading, setting, value);
 }
 
-static struct span next_line(struct span *rest)
-{
-    struct span line = {rest->data, 0};
-    while (line.length < rest->length && line.data[line.length] != '\n' &&
-           line.data[line.length] != '\r')
-        line.length++;
-    *rest = span_skip(*rest, line.length);
-    while (rest->length > 1 && span_starts_with(*rest, SPAN("\r\r\n")))
-        *rest = span_skip(*rest, 1);
-    if (span_starts_with(*rest, SPAN("\r\n")))
-        *rest = span_skip(*rest, 1);
-    if (rest->length)
-        *rest = span_skip(*rest, 1);
-    return span_trim(line);
-}
-
 static int read_text(struct parser *parser, struct span text, const char *path, unsigned depth,
                      struct list **section_end)
 {
@@ -253,7 +237,7 @@ static int read_text(struct parser *parser, struct span text, const char *path, 
     parser->bytes += text.length;
     for (text = utf8_skip_bom(text); !err && text.length > 0;) {
         reading.place.line++;
-        err = read_line(&reading, next_line(&text));
+        err = read_line(&reading, take_line(&text));
     }
     if (err && !parser->error_has_place) {
         struct error cause = *parser->error;

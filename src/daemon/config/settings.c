@@ -172,6 +172,20 @@ static int parse_tls_file(const struct setting *setting, const char *value, stru
     return 0;
 }
 
+static int parse_proxy(const struct setting *setting, const char *value, struct config *config,
+                       struct error *error)
+{
+    (void)setting;
+    struct cidr_list *list = &config->trusted_proxies;
+    if (is_word(value, "off"))
+        return 0;
+    if (list->count == PROXIES_MAX)
+        return error_set(error, -EINVAL, "more than %d of these", PROXIES_MAX);
+    if (!list->all && !(list->all = calloc(PROXIES_MAX, sizeof *list->all)))
+        return error_set(error, -ENOMEM, "out of memory");
+    return cidr_parse(value, &list->all[list->count++], error);
+}
+
 static int parse_site(const struct setting *setting, const char *value, struct config *config,
                       struct error *error)
 {
@@ -211,6 +225,10 @@ const struct setting settings[] = {
      "a PEM certificate chain; among several, the client's host name chooses"},
     {"tls-key", "FILE", NULL, TLS_FILE, parse_tls_file, AT(key_count), 0, 0,
      "the PEM key of each tls-cert, in the same order"},
+    {"alias", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_WORD_AND_PATH, parse_site, 0, 0, 0,
+     "serve another folder below a path, as /PREFIX DIR"},
+    {"redirect", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_FIRST_WINS, parse_site, 0, 0, 0,
+     "a redirect, as FROM TO [STATUS]; a * that ends FROM is put where TO has one"},
     {"header", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_VERBATIM, parse_site, 0, 0, 0,
      "a response header, as [PATTERN] Name: value"},
     {"mime-type", "RULE", NULL, SITE | SETTING_REPEATS | SETTING_VERBATIM, parse_site, 0, 0, 0,
@@ -219,10 +237,26 @@ const struct setting settings[] = {
      "the site's own 404 page, such as /404.html"},
     {"fallback", "PATH", "off", SITE, parse_site, 0, 0, 0,
      "a single-page app's page, served in place of missing pages"},
+    {"clean-urls", "on|off", "on", SITE | SETTING_SWITCH, parse_site, 0, 0, 0,
+     "let /about find about.html"},
+    {"links-to", "DIR", NULL, SITE | SETTING_REPEATS | SETTING_PATH, parse_site, 0, 0, 0,
+     "symbolic links may also lead into this folder"},
+    {"dotfiles", "PATTERN", NULL, SITE | SETTING_REPEATS, parse_site, 0, 0, 0,
+     "serve the hidden names or paths that match"},
+    {"listing", "on|off", "off", SITE | SETTING_SWITCH, parse_site, 0, 0, 0,
+     "list the folders that have no index.html"},
+    {"auth-file", "FILE", "off", SITE | SETTING_PATH, parse_site, 0, 0, 0,
+     "ask for a user and password from this file, as htpasswd writes it"},
+    {"allow", "CIDR", NULL, SITE | SETTING_REPEATS, parse_site, 0, 0, 0,
+     "answer only clients at this address or in this network"},
     {"compress", "on|off", "on", SITE | SETTING_SWITCH, parse_site, 0, 0, 0,
      "compress text and other files that gain from it, with brotli, zstd or gzip"},
+    {"sendfile", "on|off", "off", SITE | SETTING_SWITCH, parse_site, 0, 0, 0,
+     "send large files without copying; only if none is ever written in place"},
     {"https-redirect", "on|PORT", "off", SITE | SETTING_SWITCH, parse_site, 0, 0, 0,
      "redirect HTTP to HTTPS, except for ACME challenges"},
+    {"trusted-proxy", "CIDR", NULL, SETTING_REPEATS, parse_proxy, 0, 0, 0,
+     "believe X-Forwarded-For and X-Forwarded-Proto from this address or network"},
     {"access-log", "FILE", "off", SETTING_PATH, parse_text, AT(access_log), 0, 0,
      "log each request here; - is standard output"},
     {"access-log-format", "FORMAT", "combined", 0, parse_format, 0, 0, 0, "combined or json"},
@@ -340,7 +374,7 @@ bool assignment_replaces(const struct assignment *own, const struct assignment *
     if (own->setting != inherited->setting)
         return false;
     return !(own->setting->flags & SETTING_REPEATS) ||
-           site_value_replaces(own->setting->name, own->value, inherited->value);
+           site_value_replaces(own->setting->name, span_of(own->value), span_of(inherited->value));
 }
 
 void assignments_free(struct list *list)

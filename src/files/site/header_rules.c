@@ -1,5 +1,6 @@
 #include "files/site/header_rules.h"
 
+#include "base/bounds.h"
 #include "files/site/path.h"
 #include "files/site/pattern.h"
 #include "files/site/store.h"
@@ -24,6 +25,9 @@ static const char *const content_fields[] = {
     "Cache-Control", "CDN-Cache-Control", "Surrogate-Control",   "Expires",
     "Content-Type",  "Content-Encoding",  "Content-Disposition", NULL};
 
+/* Shared caches obey these in place of Cache-Control. */
+static const char *const proxy_fields[] = {"CDN-Cache-Control", "Cloudflare-CDN-Cache-Control",
+                                           "Surrogate-Control", "X-Accel-Expires", NULL};
 /* The values of these are quoted strings by their own grammar, so the quotes belong to them. */
 static const char *const quoted_fields[] = {"Clear-Site-Data", "Speculation-Rules", NULL};
 
@@ -128,14 +132,34 @@ int header_rule_add(struct site *site, struct span text, struct error *error)
     return err;
 }
 
-/* `file` is the path with the index's name, if it asks for that. */
+/* The other name of what a path serves: a folder's index, or a page's clean URL. Or absent. */
+static struct span other_name(const struct site *site, struct span path, bool for_content,
+                              char room[CLEAN_PATH_MAX + sizeof INDEX_NAME])
+{
+    if (path_is_folder(path))
+        return span_between(room, put_span(put_span(room, path), SPAN(INDEX_NAME)));
+    struct span bare = {path.data, path.length - smaller(path.length, strlen(PAGE_SUFFIX))};
+    bool is_page = span_equals(span_skip(path, bare.length), SPAN(PAGE_SUFFIX));
+    return is_page && for_content && site->clean_urls ? bare : (struct span){0};
+}
+
+/* A clean URL counts only for a rule that spells it out: "*.js" is not meant for main.js.html. */
+static bool rule_matches(const struct header_rule *rule, struct span path, struct span other)
+{
+    for (const struct glob *glob = rule->globs; glob; glob = glob->next)
+        if (glob_matches(glob->text, path) ||
+            (other.length > path.length ? glob_matches(glob->text, other)
+                                        : span_equals(glob->text, other)))
+            return true;
+    return false;
+}
+
 static const struct header_rule *last_match(const struct header_rule *rule, struct span path,
-                                            struct span file)
+                                            struct span other)
 {
     const struct header_rule *last = NULL;
     for (; rule; rule = rule->next_of_name)
-        if (globs_match(rule->globs, path) ||
-            (file.length > path.length && globs_match(rule->globs, file)))
+        if (rule_matches(rule, path, other))
             last = rule;
     return last;
 }
@@ -152,31 +176,55 @@ static void append_lines(struct buffer *lines, const struct header_rule *rule,
     }
 }
 
+/* For a closed site: the rules' own directives, less those that let a shared cache keep it. */
+static void append_private(struct buffer *lines, const struct header_rule *rule,
+                           const struct header_rule *winner)
+{
+    static const char *const dropped[] = {"public", "private", "s-maxage", "", NULL};
+    buffer_append(lines, SPAN("Cache-Control: private"));
+    for (; rule && winner && winner->value.length > 0; rule = rule->next_of_name) {
+        struct span rest = span_equals(rule->pattern, winner->pattern) ? rule->value : SPAN("");
+        while (rest.length > 0) {
+            struct span directive = span_trim(span_cut(&rest, ','));
+            struct span argument = directive;
+            if (!is_among(span_cut(&argument, '='), dropped))
+                buffer_printf(lines, ", %.*s", (int)directive.length, directive.data);
+        }
+    }
+    buffer_append(lines, SPAN("\r\n"));
+}
+
 int site_fields_render(const struct site *site, struct span path, bool for_content,
                        struct site_fields *fields)
 {
-    if (list_empty(&site->header_rules))
+    bool closed = site_is_closed(site);
+    if (list_empty(&site->header_rules) && !closed)
         return 0;
     char room[CLEAN_PATH_MAX + sizeof INDEX_NAME];
-    struct span file =
-        span_between(room, put_span(put_span(room, path_folder(path)), path_name(path)));
+    struct span other = other_name(site, path, for_content, room);
     const struct header_rule *hsts = NULL;
+    const struct header_rule *caching = NULL;
     list_each (node, &site->header_rules) {
         const struct header_rule *first = container_of(node, struct header_rule, node);
-        if (!for_content && is_among(first->name, content_fields))
+        if ((!for_content && is_among(first->name, content_fields)) ||
+            (closed && is_among(first->name, proxy_fields)))
             continue;
-        const struct header_rule *winner = last_match(first, path, file);
+        const struct header_rule *winner = last_match(first, path, other);
         if (winner && span_equals_nocase(first->name, SPAN("X-Content-Type-Options")))
             fields->rules_sniffing = true;
         if (span_equals_nocase(first->name, SPAN("Strict-Transport-Security")))
             hsts = first; /* never without TLS: RFC 6797 section 7.2 */
+        else if (closed && span_equals_nocase(first->name, SPAN("Cache-Control")))
+            caching = first;
         else if (winner && span_equals_nocase(first->name, SPAN("Content-Type")))
             fields->content_type = winner->value;
         else
             append_lines(&fields->lines, first, winner);
     }
+    if (closed)
+        append_private(&fields->lines, caching, last_match(caching, path, other));
     fields->plain_length = fields->lines.length;
-    append_lines(&fields->lines, hsts, last_match(hsts, path, file));
+    append_lines(&fields->lines, hsts, last_match(hsts, path, other));
     if (fields->lines.failed)
         return -ENOMEM;
     return fields->lines.length > SITE_FIELDS_MAX ? -E2BIG : 0;

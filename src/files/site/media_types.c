@@ -85,6 +85,7 @@ static const struct media_type {
     {"rst", "text/plain; charset=utf-8"},
     {"rtf", "application/rtf"},
     {"svg", "image/svg+xml"},
+    {"svgz", "image/svg+xml"},
     {"tar", "application/x-tar"},
     {"text", "text/plain; charset=utf-8"},
     {"tgz", "application/gzip"},

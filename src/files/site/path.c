@@ -11,38 +11,44 @@ static int append_decoded(struct clean_path *clean, struct span segment)
         int c = percent_decode(&segment);
         if (c <= 0)
             return 400;
-        if (c == '/' || clean->length + 2 > CLEAN_PATH_MAX)
+        if (clean->length + 2 > CLEAN_PATH_MAX)
             return 404;
-        clean->text[clean->length++] = (char)c;
+        clean->text[clean->length++] = (char)(c == '/' ? '\0' : c);
     }
     return 0;
+}
+
+static int refuse(struct clean_path *clean, int status)
+{
+    clean->length = 0;
+    return status;
 }
 
 int path_clean(struct span sent, struct clean_path *clean)
 {
     if (!span_starts_with(sent, SPAN("/")))
-        return 400;
+        return refuse(clean, 400);
     clean->text[0] = '/';
     clean->length = 1;
+    bool names_no_file = false;
     for (struct span rest = span_skip(sent, 1); rest.data;) {
         size_t start = clean->length;
         int status = append_decoded(clean, span_cut(&rest, '/'));
         if (status)
-            return status;
+            return refuse(clean, status);
         struct span segment = span_skip(path_span(clean), start);
+        names_no_file |= segment.length > NAME_MAX || memchr(segment.data, '\0', segment.length);
         if (span_equals(segment, SPAN(".."))) {
             if (start == 1)
-                return 400;
+                return refuse(clean, 400);
             clean->length = path_folder((struct span){clean->text, start - 1}).length;
         } else if (span_equals(segment, SPAN("."))) {
             clean->length = start;
-        } else if (segment.length > NAME_MAX) {
-            return 404;
         } else if (segment.length > 0 && rest.data) {
             clean->text[clean->length++] = '/';
         }
     }
-    return 0;
+    return names_no_file ? 404 : 0;
 }
 
 bool path_is_hidden(struct span path)
@@ -80,9 +86,9 @@ static void append_escaping(struct buffer *out, struct span text, const char *es
 {
     static const char digits[] = "0123456789ABCDEF";
     for (size_t i = 0; i < text.length; i++) {
-        unsigned char c = (unsigned char)text.data[i];
+        unsigned char c = text.data[i] ? (unsigned char)text.data[i] : '/';
         const char escape[] = {'%', digits[c / 16], digits[c % 16]};
-        bool plain = c > ' ' && c < 0x7f && !strchr(escaped, c);
+        bool plain = text.data[i] && c > ' ' && c < 0x7f && !strchr(escaped, c);
         buffer_append(out, plain ? (struct span){&text.data[i], 1} : (struct span){escape, 3});
     }
 }
@@ -90,6 +96,11 @@ static void append_escaping(struct buffer *out, struct span text, const char *es
 void path_append_encoded(struct buffer *out, struct span path)
 {
     append_escaping(out, path, "\"#%<>?[\\]^`{|}");
+}
+
+void query_append_encoded(struct buffer *out, struct span path)
+{
+    append_escaping(out, path, "\"#%<>?[\\]^`{|}:&+;=");
 }
 
 void url_append_encoded(struct buffer *out, struct span text)

@@ -173,10 +173,3 @@ bool glob_matches(struct span glob, struct span text)
     return text.length >= part.length &&
            span_equals(span_skip(text, text.length - part.length), part);
 }
-
-bool globs_match(const struct glob *globs, struct span text)
-{
-    while (globs && !glob_matches(globs->text, text))
-        globs = globs->next;
-    return globs != NULL;
-}

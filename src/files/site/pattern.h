@@ -19,4 +19,3 @@ int pattern_compile(struct sites *sites, struct span pattern, const char *starts
                     const struct glob **globs, struct error *error);
 
 bool glob_matches(struct span glob, struct span text);
-bool globs_match(const struct glob *globs, struct span text);

@@ -1,10 +1,11 @@
 /* What each site setting means. The daemon's table has their help and defaults. */
 #include "files/site/setup.h"
 
-#include "base/buffer.h"
 #include "base/units.h"
 #include "files/site/header_rules.h"
 #include "files/site/path.h"
+#include "files/site/pattern.h"
+#include "files/site/redirects.h"
 #include "files/site/store.h"
 #include "files/site/words.h"
 
@@ -12,7 +13,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-enum { HTTPS_PORT = 443 };
+enum { HTTPS_PORT = 443, LINKS_TO_MAX = 64, ALLOWED_MAX = 2000 };
 
 /* The spans that these get end with a NUL. */
 typedef int setter_fn(struct site *site, struct span value, struct error *error);
@@ -29,7 +30,7 @@ static int make_absolute(struct site *site, struct span name, const char **absol
 {
     char working[PATH_MAX] = "";
     if (name.data[0] != '/' && !getcwd(working, sizeof working))
-        return error_set(error, -EINVAL, "%s: no working directory: %m", name.data);
+        return error_set(error, -EINVAL, "there is no working directory: %m");
     char *made = sites_allocate(site->sites, strlen(working) + name.length + 2);
     if (!made)
         return sites_no_memory(error);
@@ -38,16 +39,78 @@ static int make_absolute(struct site *site, struct span name, const char **absol
     return 0;
 }
 
+static int make_tree(struct site *site, struct span prefix, struct span folder, struct tree **tree,
+                     struct error *error)
+{
+    struct tree *made = sites_allocate(site->sites, sizeof *made);
+    prefix = sites_copy(site->sites, prefix);
+    if (!made || !prefix.data)
+        return sites_no_memory(error);
+    *made = (struct tree){.site = site, .prefix = prefix, .links_to = site->links_to};
+    int err = make_absolute(site, folder, &made->folder, error);
+    if (!err)
+        *tree = made;
+    return err;
+}
+
 static int set_root(struct site *site, struct span value, struct error *error)
 {
-    static const char *const none[] = {NULL};
-    struct tree *tree = sites_allocate(site->sites, sizeof *tree);
-    if (!tree)
+    return make_tree(site, SPAN(""), value, &site->tree, error);
+}
+
+/* Takes the prefix of an alias, which is the same with a final "/" or "/" and "*". Returns false
+ * if it is none. */
+static bool take_prefix(struct span *value, struct clean_path *prefix)
+{
+    struct span word = take_word(value);
+    word.length -= word.length > 1 && span_equals(span_skip(word, word.length - 2), SPAN("/*"));
+    if (path_clean(word, prefix) != 0 || memchr(word.data, '*', word.length))
+        return false;
+    prefix->length -= path_is_folder(path_span(prefix));
+    return prefix->length > 0;
+}
+
+static int add_alias(struct site *site, struct span value, struct error *error)
+{
+    struct clean_path prefix;
+    if (!take_prefix(&value, &prefix) || without_quotes(value).length == 0)
+        return error_set(error, -EINVAL,
+                         "expected a path below / and a folder, as in /docs /srv/docs");
+    struct tree **at = &site->aliases;
+    for (; *at && (*at)->prefix.length >= prefix.length; at = &(*at)->next)
+        if (span_equals((*at)->prefix, path_span(&prefix)))
+            return error_set(error, -EINVAL, "%s is an alias already", (*at)->prefix.data);
+    struct tree *shorter = *at;
+    int err = make_tree(site, path_span(&prefix), without_quotes(value), at, error);
+    if (!err && *at)
+        (*at)->next = shorter;
+    return err;
+}
+
+static int add_links_to(struct site *site, struct span value, struct error *error)
+{
+    size_t count = 0;
+    while (site->links_to[count])
+        count++;
+    if (count == LINKS_TO_MAX)
+        return error_set(error, -EINVAL, "a site has more than %d of these", LINKS_TO_MAX);
+    const char **folders = sites_allocate(site->sites, (count + 2) * sizeof *folders);
+    if (!folders)
         return sites_no_memory(error);
-    *tree = (struct tree){site, NULL, SPAN(""), none};
-    int err = make_absolute(site, value, &tree->folder, error);
-    if (!err)
-        site->tree = tree;
+    memcpy(folders, site->links_to, count * sizeof *folders);
+    site->links_to = folders;
+    if (site->tree)
+        site->tree->links_to = folders;
+    for (struct tree *alias = site->aliases; alias; alias = alias->next)
+        alias->links_to = folders;
+    return make_absolute(site, value, &folders[count], error);
+}
+
+static int add_dotfiles(struct site *site, struct span value, struct error *error)
+{
+    int err = 0;
+    while (!err && value.length > 0)
+        err = pattern_compile(site->sites, pattern_take(&value), "./*", &site->dotfiles, error);
     return err;
 }
 
@@ -82,6 +145,44 @@ static int set_fallback(struct site *site, struct span value, struct error *erro
     return set_page(site, &site->fallback, value, error);
 }
 
+static int set_clean_urls(struct site *site, struct span value, struct error *error)
+{
+    return set_switch(&site->clean_urls, value, error);
+}
+
+static int set_listing(struct site *site, struct span value, struct error *error)
+{
+    return set_switch(&site->listing, value, error);
+}
+
+static int set_sendfile(struct site *site, struct span value, struct error *error)
+{
+    return set_switch(&site->sendfile, value, error);
+}
+
+static int set_auth_file(struct site *site, struct span value, struct error *error)
+{
+    site->auth_file = NULL;
+    return is_off(value) ? 0 : make_absolute(site, value, &site->auth_file, error);
+}
+
+static int add_allowed(struct site *site, struct span value, struct error *error)
+{
+    struct cidr_list *list = &site->allowed;
+    if (list->count == ALLOWED_MAX)
+        return error_set(error, -EINVAL, "a site has more than %d of these", ALLOWED_MAX);
+    if ((list->count & (list->count - 1)) == 0) { /* its room doubles at each power of two */
+        struct cidr *all = sites_allocate(site->sites, (2 * list->count + 1) * sizeof *all);
+        if (!all)
+            return sites_no_memory(error);
+        put_span((char *)all, (struct span){(char *)list->all, list->count * sizeof *all});
+        list->all = all;
+    }
+    int err = cidr_parse(value.data, &list->all[list->count], error);
+    list->count += err == 0;
+    return err;
+}
+
 static int set_compress(struct site *site, struct span value, struct error *error)
 {
     return set_switch(&site->compress, value, error);
@@ -112,14 +213,16 @@ void sites_set_https_port(struct sites *sites, uint16_t port)
 static const struct {
     const char *name;
     setter_fn *set;
+    bool repeats; /* then "off" adds nothing */
 } setters[] = {
-    {"root", set_root},
-    {"header", header_rule_add},
-    {"mime-type", add_media_type},
-    {"not-found", set_not_found},
-    {"fallback", set_fallback},
-    {"compress", set_compress},
-    {"https-redirect", set_https_redirect},
+    {"root", set_root, false},           {"alias", add_alias, true},
+    {"redirect", redirect_add, true},    {"header", header_rule_add, true},
+    {"mime-type", add_media_type, true}, {"not-found", set_not_found, false},
+    {"fallback", set_fallback, false},   {"clean-urls", set_clean_urls, false},
+    {"links-to", add_links_to, true},    {"dotfiles", add_dotfiles, true},
+    {"listing", set_listing, false},     {"auth-file", set_auth_file, false},
+    {"allow", add_allowed, true},        {"compress", set_compress, false},
+    {"sendfile", set_sendfile, false},   {"https-redirect", set_https_redirect, false},
 };
 
 int site_set(struct site *site, const char *name, const char *value, struct error *error)
@@ -127,39 +230,23 @@ int site_set(struct site *site, const char *name, const char *value, struct erro
     for (size_t i = 0; i < COUNT_OF(setters); i++) {
         if (!span_equals_nocase(span_of(name), span_of(setters[i].name)))
             continue;
-        if (!*value)
+        if (span_trim(span_of(value)).length == 0)
             return error_set(error, -EINVAL, "the value is missing");
+        if (setters[i].repeats && is_off(span_of(value)))
+            return 0;
         return setters[i].set(site, span_of(value), error);
     }
     return error_set(error, -EINVAL, "'%s' is not a setting of a site", name);
 }
 
-bool site_value_replaces(const char *name, const char *own, const char *inherited)
+bool site_value_replaces(const char *name, struct span own, struct span inherited)
 {
-    return strcmp(name, "header") == 0 && header_rules_overlap(span_of(own), span_of(inherited));
-}
-
-int site_set_root(struct site *site, const char *root, struct error *error)
-{
-    return site_set(site, "root", root, error);
-}
-
-int site_set_not_found(struct site *site, const char *path, struct error *error)
-{
-    return site_set(site, "not-found", path, error);
-}
-
-int site_set_fallback(struct site *site, const char *path, struct error *error)
-{
-    return site_set(site, "fallback", path, error);
-}
-
-int site_add_header(struct site *site, const char *pattern, const char *line, struct error *error)
-{
-    struct buffer rule = {0};
-    int err = buffer_printf(&rule, "%s %s", pattern, line)
-                  ? site_set(site, "header", rule.data, error)
-                  : sites_no_memory(error);
-    buffer_free(&rule);
-    return err;
+    if (is_off(own) || strcmp(name, "allow") == 0) /* adding to a list would open the site wider */
+        return true;
+    if (strcmp(name, "header") == 0)
+        return header_rules_overlap(own, inherited);
+    struct clean_path a;
+    struct clean_path b;
+    return strcmp(name, "alias") == 0 && take_prefix(&own, &a) && take_prefix(&inherited, &b) &&
+           span_equals(path_span(&a), path_span(&b));
 }

@@ -17,14 +17,9 @@ int site_add_host(struct site *site, const char *host, struct error *error);
  * A relative name on disk is taken from the working directory now. Reads no file. */
 int site_set(struct site *site, const char *name, const char *value, struct error *error);
 /* Whether a site's own value of a repeatable setting takes the place of an inherited one. */
-bool site_value_replaces(const char *name, const char *own, const char *inherited);
+bool site_value_replaces(const char *name, struct span own, struct span inherited);
 /* The port that "https-redirect = on" stands for, in the sites added so far; 443 until then. */
 void sites_set_https_port(struct sites *sites, uint16_t port);
 
 /* Checks that the calling user can serve each site. Reads the disk. Returns 0 or -errno. */
 int sites_check(const struct sites *sites, struct error *error);
-
-int site_set_root(struct site *site, const char *root, struct error *error);
-int site_set_not_found(struct site *site, const char *path, struct error *error);
-int site_set_fallback(struct site *site, const char *path, struct error *error);
-int site_add_header(struct site *site, const char *pattern, const char *line, struct error *error);

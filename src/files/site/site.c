@@ -1,6 +1,7 @@
-/* A set of sites: its memory, and finding a site by host and a media type by extension. */
+/* A set of sites: its memory, and what a host name and a path lead to. */
 #include "files/site/media_types.h"
 #include "files/site/path.h"
+#include "files/site/pattern.h"
 #include "files/site/setup.h"
 #include "files/site/store.h"
 #include "http/syntax/syntax.h"
@@ -75,11 +76,13 @@ int sites_no_memory(struct error *error)
 
 int sites_add(struct sites *sites, struct site **site, struct error *error)
 {
+    static const char *const nowhere[] = {NULL};
     struct site *added = sites_allocate(sites, sizeof *added);
     if (!added)
         return sites_no_memory(error);
     added->sites = sites;
-    added->compress = true;
+    added->compress = added->clean_urls = true;
+    added->links_to = nowhere;
     list_init(&added->header_rules);
     list_append(&sites->all, &added->node);
     sites->count++;
@@ -151,11 +154,8 @@ int site_add_host(struct site *site, const char *host, struct error *error)
     return 0;
 }
 
-const struct site *sites_match(const struct sites *sites, struct span host)
+const struct site *sites_find(const struct sites *sites, struct span host)
 {
-    const struct site *first = container_of(sites->all.next, struct site, node);
-    if (sites->count == 1)
-        return first;
     char room[NAME_LENGTH_MAX];
     for (struct span key = host_key(host_without_port(host), room); key.length > 0;) {
         const struct name *name = find_name(sites, NULL, key);
@@ -164,13 +164,55 @@ const struct site *sites_match(const struct sites *sites, struct span host)
         const char *dot = memchr(key.data + 1, '.', key.length - 1);
         key = span_skip(key, dot ? (size_t)(dot - key.data) : key.length);
     }
-    return first;
+    return NULL;
+}
+
+const struct site *sites_match(const struct sites *sites, struct span host)
+{
+    const struct site *named = sites->count > 1 ? sites_find(sites, host) : NULL;
+    return named ? named : container_of(sites->all.next, struct site, node);
 }
 
 const struct tree *site_tree(const struct site *site, struct span path)
 {
-    (void)path;
+    for (const struct tree *alias = site->aliases; alias; alias = alias->next) {
+        size_t length = alias->prefix.length;
+        if (span_starts_with(path, alias->prefix) &&
+            (path.length == length || path.data[length] == '/'))
+            return alias;
+    }
     return site->tree;
+}
+
+/* For the hidden name from `start` to `end` in the path. A glob without a "/" is for that name
+ * alone, so that "*.json" opens no /.git/a.json. */
+static bool is_dotfile_served(const struct glob *glob, struct span path, size_t start, size_t end)
+{
+    for (; glob; glob = glob->next) {
+        struct span text = glob->text;
+        if (memchr(text.data, '/', text.length)
+                ? glob_matches(text, path) || glob_matches(text, (struct span){path.data, end})
+                : glob_matches(text, (struct span){path.data + start, end - start}))
+            return true;
+    }
+    return false;
+}
+
+bool site_hides(const struct site *site, struct span path)
+{
+    if (!path_is_hidden(path))
+        return false;
+    const struct tree *tree = site_tree(site, path);
+    for (size_t end = tree ? tree->prefix.length : 0; end < path.length;) {
+        size_t start = end + 1;
+        struct span rest = span_skip(path, start);
+        struct span name = span_cut(&rest, '/');
+        end = start + name.length;
+        if (span_starts_with(name, SPAN(".")) && path_is_hidden((struct span){path.data, end}) &&
+            !is_dotfile_served(site->dotfiles, path, start, end))
+            return true;
+    }
+    return false;
 }
 
 static bool is_media_type(struct span text)

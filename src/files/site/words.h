@@ -1,4 +1,4 @@
-/* Words and quotes in the value of a setting. */
+/* Lines, words and quotes in the files that operators write. */
 #pragma once
 
 #include "base/span.h"
@@ -16,6 +16,23 @@ static inline struct span take_word(struct span *rest)
         word.length++;
     *rest = span_trim(span_skip(*rest, word.length));
     return word;
+}
+
+/* Takes a line that ends with LF, CRLF or CR, and trims it. */
+static inline struct span take_line(struct span *rest)
+{
+    struct span line = {rest->data, 0};
+    while (line.length < rest->length && line.data[line.length] != '\n' &&
+           line.data[line.length] != '\r')
+        line.length++;
+    *rest = span_skip(*rest, line.length);
+    while (rest->length > 1 && span_starts_with(*rest, SPAN("\r\r\n")))
+        *rest = span_skip(*rest, 1);
+    if (span_starts_with(*rest, SPAN("\r\n")))
+        *rest = span_skip(*rest, 1);
+    if (rest->length)
+        *rest = span_skip(*rest, 1);
+    return span_trim(line);
 }
 
 /* Of the string in single or double quotes that starts `text`, with its quotes; or 0. A quote
