@@ -13,7 +13,7 @@ enum { TLS_HANDSHAKE_RECORD = 0x16 };
 
 void connection_wait(struct connection *connection, enum wait wait)
 {
-    if (connection->stream.closing)
+    if (connection->stream.life == LIFE_CLOSED)
         return;
     list_remove(&connection->wait_node);
     connection->wait = (uint8_t)wait;
@@ -29,7 +29,7 @@ void connection_keep_waiting(struct connection *connection, enum wait wait)
 
 void connection_close(struct connection *connection)
 {
-    if (connection->stream.closing)
+    if (connection->stream.life == LIFE_CLOSED)
         return;
     list_remove(&connection->wait_node);
     connection->server->open_connections--;
@@ -54,7 +54,7 @@ void connection_reset_on_close(struct connection *connection)
 void connection_dismiss(struct connection *connection, bool timed_out)
 {
     struct stream *stream = &connection->stream;
-    if (!stream->ending && !connection_answers(connection)) {
+    if (stream->output == OUTPUT_WRITING && !connection_answers(connection)) {
         if (protocol_of(connection)->farewell)
             protocol_of(connection)->farewell(connection, timed_out);
         stream_end(stream);
@@ -71,7 +71,7 @@ void connection_linger(struct connection *connection)
 {
     buffer_free(&connection->input);
     stream_resume(&connection->stream);
-    if (connection->stream.ended)
+    if (connection->stream.input == INPUT_ENDED)
         connection_close(connection);
     else
         connection_keep_waiting(connection, WAIT_LINGER);
@@ -82,7 +82,7 @@ bool connection_sent(struct connection *connection, size_t count, uint64_t now)
     counter_add(&connection->server->figures->bytes_sent, count);
     if (connection->held_since) /* the room was there when the loop heard of it, if not before */
         timing_count_client_wait(connection, loop_arrival_estimate(connection->server->loop));
-    connection->held_since = connection->stream.blocked ? now : 0;
+    connection->held_since = connection->stream.flow == FLOW_BLOCKED ? now : 0;
     bool drained = stream_unsent(&connection->stream) == 0;
     if (drained)
         requests_end(&connection->unsent, now);
@@ -100,7 +100,7 @@ void connection_failed(struct stream *stream, int error)
 /* What was still queued at the close never left, and was the end of the last responses. */
 static void discount_dropped(struct connection *connection)
 {
-    uint64_t dropped = connection->stream.dropped;
+    uint64_t dropped = stream_unsent(&connection->stream);
     for (struct list *node = connection->unsent.prev; node != &connection->unsent;
          node = node->prev) {
         ph_request *request = container_of(node, ph_request, node);
@@ -144,7 +144,7 @@ static void refuse_plain_text(struct connection *connection)
         .content = {.data = "This port speaks HTTPS\n", .length = 23},
     };
     counter_add(&connection->server->figures->handshakes_failed, 1);
-    connection->stream.handshaking = false;
+    connection->stream.life = LIFE_OPEN;
     connection->stream.ops = &http1_protocol.stream;
     connection->http1.lingers = true;
     ph_request *request = request_new(connection);
@@ -162,11 +162,11 @@ static void begin_protocol(struct connection *connection, struct span bytes, uin
         stream->ops->received(stream, bytes, arrived_at);
     } else if (bytes.data[0] != TLS_HANDSHAKE_RECORD) {
         refuse_plain_text(connection);
-    } else if (!connection->server->tls || tls_start(stream, connection->server->tls) < 0) {
-        connection_close(connection);
     } else {
         connection->arrived_at = arrived_at;
-        tls_receive(stream, bytes, arrived_at);
+        struct tls_context *context = connection->server->tls;
+        if (!context || tls_start(stream, context, bytes, arrived_at) < 0)
+            connection_close(connection);
     }
 }
 
@@ -197,13 +197,13 @@ static void finish_handshake(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
     struct http_figures *figures = connection->server->figures;
-    counter_add(tls_resumed(stream->tls) ? &figures->handshakes_resumed : &figures->handshakes_full,
-                1);
+    counter_add(tls_resumed(stream) ? &figures->handshakes_resumed : &figures->handshakes_full, 1);
+    connection->opening = 0;
     uint64_t now = larger(loop_now(connection->server->loop), connection->arrived_at);
     connection->handshake_us =
         (uint32_t)smaller((now - connection->arrived_at) / NS_PER_US, UINT32_MAX);
     connection->arrived_at = now;
-    if (!span_equals(tls_protocol(stream->tls), SPAN("h2")))
+    if (!span_equals(tls_protocol(stream), SPAN("h2")))
         stream->ops = &http1_protocol.stream;
     else if (http2_start(connection) < 0)
         connection_close(connection);
@@ -216,7 +216,7 @@ static void end_opening(struct stream *stream)
 
 static void count_failed_handshake(struct connection *connection)
 {
-    if (connection->stream.handshaking && connection->stream.tls)
+    if (connection->stream.layer && connection->opening)
         counter_add(&connection->server->figures->handshakes_failed, 1);
 }
 

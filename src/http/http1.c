@@ -67,8 +67,6 @@ static void respond(struct connection *connection, ph_request *request, const st
     size_t length = HEAD_OVERHEAD;
     for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
         length += fields[i].length;
-    if (length > OUTPUT_RESERVE_MAX)
-        stream_fail(stream, -E2BIG);
     char *out = stream_reserve(stream, length);
     if (out)
         stream_commit(stream, (size_t)(put_head(out, connection, request, fields) - out));
@@ -112,7 +110,7 @@ static void fill(struct stream *stream)
     while (
         connection->http1.state == HTTP1_STREAMING && !stream->error &&
         (!request->content_sent || stream_unsent(stream) < connection->server->limits.max_output)) {
-        switch (request_fetch(request, !stream->tls)) {
+        switch (request_fetch(request, !stream->layer)) {
         case SOURCE_PIECE:
             write_piece(stream, request);
             break;
@@ -227,8 +225,9 @@ static bool answering(const struct connection *connection)
 static bool output_full(struct connection *connection)
 {
     const struct stream *stream = &connection->stream;
-    if (!stream->backlog && (list_empty(&connection->unsent) ||
-                             stream_unsent(stream) < connection->server->limits.max_output))
+    if (stream->flow == FLOW_CLEAR &&
+        (list_empty(&connection->unsent) ||
+         stream_unsent(stream) < connection->server->limits.max_output))
         return false;
     count_hit(connection->server, HIT_OUTPUT);
     return true;
@@ -240,7 +239,7 @@ static struct span take_requests(struct connection *connection, struct span inpu
     struct stream *stream = &connection->stream;
     connection->http1.input_waits = false;
     while (input.length > 0) {
-        if (stream->ending || stream->closing || stream->error) {
+        if (!stream_writable(stream)) {
             connection->http1.lingers = true;
             return (struct span){0};
         }
@@ -271,11 +270,12 @@ static void take_kept_input(struct connection *connection)
 static void settle(struct connection *connection)
 {
     struct stream *stream = &connection->stream;
-    if (answering(connection) || !list_empty(&connection->unsent) || stream->ending)
+    if (answering(connection) || !list_empty(&connection->unsent) ||
+        stream->output != OUTPUT_WRITING)
         return;
     if (connection->http1.input_waits) {
         stream_wake(stream);
-    } else if (stream->ended) {
+    } else if (stream->input == INPUT_ENDED) {
         connection->http1.lingers = false;
         stream_end(stream);
     } else if (connection->http1.current || connection->input.length > 0) {
@@ -326,7 +326,8 @@ static void ended(struct stream *stream)
     if (connection->input.length > 0 && !connection->http1.input_waits)
         take_kept_input(connection); /* its last bytes may not have been worth parsing */
     bool between_requests = !connection_answers(connection) && stream_unsent(stream) == 0;
-    if (stream->write_shut || between_requests || connection_watched_for_abort(connection))
+    if (stream->output == OUTPUT_SHUT || between_requests ||
+        connection_watched_for_abort(connection))
         connection_close(connection);
 }
 
@@ -334,7 +335,7 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
 {
     struct connection *connection = connection_of(stream);
     bool drained = connection_sent(connection, count, now);
-    if (stream->write_shut) {
+    if (stream->output == OUTPUT_SHUT) {
         if (connection->http1.lingers)
             connection_linger(connection);
         else

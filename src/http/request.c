@@ -23,7 +23,7 @@ ph_request *request_new(struct connection *connection)
     request->connection = connection;
     request->client = connection->peer;
     request->peer = &request->client;
-    request->secure = connection->stream.tls != NULL;
+    request->secure = connection->stream.layer != NULL;
     return request;
 }
 
@@ -162,7 +162,7 @@ void request_stop(ph_request *request)
 /* After a wait for the handler or the source, the client gets its full time to take the rest. */
 static void restart_send_wait(struct connection *connection)
 {
-    if (!connection->stream.blocked)
+    if (connection->stream.flow != FLOW_BLOCKED)
         connection_wait(connection, WAIT_SEND);
 }
 
@@ -236,7 +236,7 @@ void request_time_out(ph_request *request)
 
 void http_resume(ph_request *request)
 {
-    if (!request->source_waits || request->connection->stream.closing)
+    if (!request->source_waits || request->connection->stream.life == LIFE_CLOSED)
         return;
     request->source_waits = false;
     request->source_wait += loop_now(request->server->loop) - request->source_waits_since;

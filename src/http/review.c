@@ -27,7 +27,7 @@ static void review_connection(struct connection *connection, uint64_t now)
     timing_note_in_progress(connection, now);
     uint64_t timeout = connection->server->limits.handler_timeout_ms * NS_PER_MS;
     bool is_idle = !list_empty(&connection->active) && stream_unsent(&connection->stream) == 0 &&
-                   !connection->stream.paused;
+                   connection->stream.input != INPUT_PAUSED;
     list_each (node, &connection->active) {
         ph_request *request = request_of(node);
         is_idle &= request->responded && waits_for_program(request);

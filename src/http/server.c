@@ -53,14 +53,14 @@ static bool kernel_sent_within(const struct connection *connection, uint32_t rec
 {
     struct tcp_info info;
     socklen_t length = sizeof info;
-    return connection->stream.blocked &&
+    return connection->stream.flow == FLOW_BLOCKED &&
            getsockopt(connection->stream.fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
            info.tcpi_last_data_sent < recent_ms && info.tcpi_last_ack_recv < recent_ms;
 }
 
 static bool only_waits_for_program(const struct connection *connection)
 {
-    if (connection->stream.blocked || list_empty(&connection->active))
+    if (connection->stream.flow == FLOW_BLOCKED || list_empty(&connection->active))
         return false;
     list_each (node, &connection->active)
         if (!waits_for_program(request_of(node)))
@@ -140,7 +140,7 @@ static bool expendable(const struct connection *connection)
         return stream->watcher.active;
     if (loop_now(connection->server->loop) - connection->waiting_since <= STUCK_READER_AGE)
         return false;
-    if (stream->blocked)
+    if (stream->flow == FLOW_BLOCKED)
         return !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);
     const struct protocol *protocol = protocol_of(connection);
     return protocol->is_held_back && protocol->is_held_back(connection);

@@ -4,13 +4,12 @@
 #include "net/socket_calls.h"
 #include "net/stream.h"
 
-#include <openssl/bio.h>
-
 enum {
-    READ_BUDGET =
-        16 * 1024 + 320, /* per stream and turn: one TLS record; odd, to spread in cache */
-    TLS_RECORD_MAX = 16 * 1024,
-    READ_SLOTS = SOCKET_CALLS_MAX + 1, /* the last is for reads outside a batch */
+    READ_BUDGET = 16 * 1024 + 320, /* per stream and turn: the largest TLS record */
+    LONE_SLOT = SOCKET_CALLS_MAX,  /* for reads outside a batch */
+    READ_SLOTS,
+    ENCODE_BUDGET = 256 * 1024, /* per stream and turn */
+    BATCH_BYTES = 128 * 1024,   /* send while freshly made bytes are still in the CPU's cache */
 };
 
 struct read_slot {
@@ -25,29 +24,27 @@ struct read_slot {
 struct net {
     struct attachment attachment;
     ph_loop *loop;
-    struct segment_pool segments;
     struct socket_ring ring;
 
+    /* stream_send.c */
     struct list corked;
     struct task flush;
+    struct stream *encoding; /* whose layer is adding to `encoded` */
+    size_t encoding_start, encoded_length;
 
-    struct list parked; /* tasks of streams that wait for the handshake budget */
-    struct task unpark;
+    /* read_batch.c. The lists hold the tasks of served streams. */
+    struct list ready, due,
+        handshakes; /* for the next poll phase; this one; as the budget allows */
+    struct task begin_reading, read_more;
     uint64_t budget_iteration;
     unsigned handshakes_left;
-    BIO_METHOD *bio_method;
-    bool sealing;        /* within SSL_write */
-    struct span claimed; /* the record that it made, still in OpenSSL's buffer */
-
-    uint64_t read_at;          /* when the latest reads returned */
-    uint64_t wall_offset;      /* the wall clock less the monotonic one, then */
+    uint64_t wall_offset;      /* the wall clock less the monotonic one, at the latest reads */
     uint64_t earliest_arrival; /* time before this was not spent waiting for the loop */
-    unsigned slots_held;
     struct socket_call reads[READ_SLOTS];
     struct read_slot slots[READ_SLOTS];
 
     /* Never initialised, so that only the pages in use are resident. */
-    char decrypted[TLS_RECORD_MAX], record[TLS_RECORD_MAX];
+    char encoded[2 * BATCH_BYTES + ENCODE_BUDGET];
     char buffers[READ_SLOTS][READ_BUDGET];
 };
 
@@ -57,16 +54,20 @@ struct net *net_of(ph_loop *loop);
 void net_discount_waiting(ph_loop *loop);
 
 void net_flush(struct task *task);
-void net_unpark(struct task *task);
 
 void stream_poll(struct task *task);
 /* Registers with the poller unless that is done. A stream that is served in one turn never is. */
 void stream_watch(struct stream *stream, bool for_writing);
+/* Runs stream_poll in the next poll phase. */
 void stream_queue_poll(struct stream *stream);
 
-/* Reads for this stream and, while the slots are free, for those whose turn comes next. */
-void read_batch_start(struct stream *stream);
-void stream_release_slot(struct stream *stream);
+void read_batch_init(struct net *net);
+/* These give a served stream a place in a batch: of the next poll phase, or of this one if it can.
+ */
+void read_batch_join(struct stream *stream);
+void read_batch_join_now(struct stream *stream);
+/* Fills LONE_SLOT. */
+void read_alone(struct stream *stream);
 
 static inline struct stream *stream_of_task(struct task *task)
 {
@@ -75,16 +76,5 @@ static inline struct stream *stream_of_task(struct task *task)
 
 static inline bool stream_wants_read(const struct stream *stream)
 {
-    return (stream->watcher.ready & (EV_READ | EV_CLOSED)) && !stream->paused && !stream->ended;
-}
-
-/* Whether the client has taken enough to be trusted with large buffers. */
-static inline bool stream_reads_well(const struct stream *stream)
-{
-    return stream->taken >= 2 * 1024 * 1024;
-}
-
-static inline bool stream_open(const struct stream *stream)
-{
-    return !stream->closing && !stream->error;
+    return (stream->watcher.ready & (EV_READ | EV_CLOSED)) && stream->input == INPUT_READING;
 }

@@ -1,71 +1,46 @@
 #include "net/output.h"
 
 #include "base/bounds.h"
-#include "base/list.h"
-#include "base/prefetch.h"
 
 #include <stdlib.h>
 
-enum { REFERENCE, SMALL, LARGE };
-
-/* Below this, a copy costs less than one more vector in the system call. */
-enum { COPY_BELOW = 4096 };
-enum { PREFETCH_MAX = 32 * 1024, PREFETCH_STRIDE = 2048 };
-
-static const struct {
-    uint32_t storage;
-    unsigned spare_limit; /* enough for a busy turn; the rest goes back to malloc */
-} classes[SEGMENT_CLASSES] = {
-    [REFERENCE] = {0, 4096},
-    [SMALL] = {2048, 4096},
-    [LARGE] = {OUTPUT_RESERVE_MAX, 256},
+enum {
+    COPY_BELOW = 4096, /* a shorter copy costs less than one more vector in the system call */
+    /* Room in a new segment: for a first response, for what stands between two references, such
+     * as a frame's header, and for a long run of copies. */
+    FIRST_ROOM = 2048 - sizeof(struct segment),
+    BETWEEN_ROOM = 128 - sizeof(struct segment),
+    RUN_ROOM = 16 * 1024,
 };
 
-static struct segment *append_segment(struct output *output, struct segment_pool *pool,
-                                      uint8_t size_class)
+static struct segment *append_segment(struct output *output, size_t capacity)
 {
-    struct segment *segment = pool->spare[size_class];
-    if (segment) {
-        pool->spare[size_class] = segment->next;
-        pool->spare_count[size_class]--;
-        __builtin_prefetch(segment->next, 1);
-    } else if (!(segment = malloc(sizeof *segment + classes[size_class].storage))) {
+    struct segment *segment = capacity <= UINT32_MAX ? malloc(sizeof *segment + capacity) : NULL;
+    if (!segment)
         return NULL;
-    }
-    segment->next = NULL;
-    segment->piece = (struct piece){.data = segment->storage};
-    segment->room = classes[size_class].storage;
-    segment->size_class = size_class;
+    *segment = (struct segment){
+        .piece.data = segment->storage, .capacity = (uint32_t)capacity, .room = (uint32_t)capacity};
     *(output->head ? &output->tail->next : &output->head) = segment;
     output->tail = segment;
     return segment;
 }
 
-static void drop_head(struct output *output, struct segment_pool *pool)
+static size_t room_after(const struct segment *tail)
 {
-    struct segment *segment = output->head;
-    uint8_t size_class = segment->size_class;
-    output->head = segment->next;
-    ref_drop(segment->piece.owner);
-    if (pool->spare_count[size_class] == classes[size_class].spare_limit) {
-        free(segment);
-        return;
-    }
-    segment->next = pool->spare[size_class];
-    pool->spare[size_class] = segment;
-    pool->spare_count[size_class]++;
+    if (tail && tail->capacity == 0)
+        return BETWEEN_ROOM;
+    return tail && tail->capacity >= FIRST_ROOM ? RUN_ROOM : FIRST_ROOM;
 }
 
-char *output_reserve(struct output *output, struct segment_pool *pool, size_t length)
+char *output_reserve(struct output *output, size_t length)
 {
     struct segment *tail = output->head ? output->tail : NULL;
     if (!tail || tail->room < length) {
-        bool small = length <= classes[SMALL].storage && (!tail || tail->size_class == REFERENCE);
-        tail = append_segment(output, pool, small ? SMALL : LARGE);
+        tail = append_segment(output, larger(length, room_after(tail)));
         if (!tail)
             return NULL;
     }
-    return tail->storage + classes[tail->size_class].storage - tail->room;
+    return tail->storage + tail->capacity - tail->room;
 }
 
 void output_commit(struct output *output, size_t length)
@@ -75,12 +50,12 @@ void output_commit(struct output *output, size_t length)
     output->length += length;
 }
 
-bool output_copy(struct output *output, struct segment_pool *pool, struct span bytes)
+bool output_copy(struct output *output, struct span bytes)
 {
     while (bytes.length > 0) {
-        size_t room = output->head && output->tail->room ? output->tail->room : OUTPUT_RESERVE_MAX;
-        size_t length = bytes.length < room ? bytes.length : room;
-        char *out = output_reserve(output, pool, length);
+        size_t room = output->head ? output->tail->room : 0;
+        size_t length = smaller(bytes.length, room ? room : 4 * RUN_ROOM);
+        char *out = output_reserve(output, length);
         if (!out)
             return false;
         memcpy(out, bytes.data, length);
@@ -97,13 +72,13 @@ static bool is_worth_copying(const struct output *output, size_t length)
     return length < COPY_BELOW && !spills;
 }
 
-bool output_refer(struct output *output, struct segment_pool *pool, const struct piece *piece)
+bool output_refer(struct output *output, const struct piece *piece)
 {
     if (piece->data && is_worth_copying(output, piece->length))
-        return output_copy(output, pool, (struct span){piece->data, piece->length});
+        return output_copy(output, (struct span){piece->data, piece->length});
     if (piece->length == 0)
         return true;
-    struct segment *segment = append_segment(output, pool, REFERENCE);
+    struct segment *segment = append_segment(output, 0);
     if (!segment)
         return false;
     segment->piece = *piece;
@@ -116,41 +91,34 @@ size_t output_gather(const struct output *output, struct iovec *vectors, size_t 
                      size_t *length)
 {
     size_t count = 0;
+    size_t wanted = *length;
     *length = 0;
     for (const struct segment *segment = output->head;
-         segment && !segment->piece.in_file && count < vector_limit; segment = segment->next) {
-        vectors[count++] = (struct iovec){(void *)segment->piece.data, segment->piece.length};
-        *length += segment->piece.length;
-        if (segment->size_class == REFERENCE) /* so that the kernel's copy finds its pages sooner */
-            prefetch_bytes(segment->piece.data, smaller(segment->piece.length, PREFETCH_MAX),
-                           PREFETCH_STRIDE);
+         segment && !segment->piece.in_file && count < vector_limit && *length < wanted;
+         segment = segment->next) {
+        size_t part = smaller(segment->piece.length, wanted - *length);
+        vectors[count++] = (struct iovec){(void *)segment->piece.data, part};
+        *length += part;
     }
     return count;
 }
 
-void output_consume(struct output *output, struct segment_pool *pool, size_t length)
+void output_consume(struct output *output, size_t length)
 {
     output->length -= length;
-    while (output->head && output->head->piece.length <= length) {
-        length -= output->head->piece.length;
-        drop_head(output, pool);
+    for (struct segment *head; (head = output->head) && head->piece.length <= length;) {
+        length -= head->piece.length;
+        output->head = head->next;
+        ref_drop(head->piece.owner);
+        free(head);
     }
     if (output->head)
         piece_advance(&output->head->piece, length);
 }
 
-void output_clear(struct output *output, struct segment_pool *pool)
+void output_abandon(struct output *output)
 {
-    output_consume(output, pool, output->length);
-}
-
-void segment_pool_free(struct segment_pool *pool)
-{
-    for (size_t size_class = 0; size_class < SEGMENT_CLASSES; size_class++) {
-        for (struct segment *segment; (segment = pool->spare[size_class]);) {
-            pool->spare[size_class] = segment->next;
-            free(segment);
-        }
-        pool->spare_count[size_class] = 0;
-    }
+    size_t length = output->length;
+    output_consume(output, length);
+    output->length = length;
 }

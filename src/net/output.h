@@ -1,4 +1,4 @@
-/* A queue of bytes to send: copies in pooled chunks, and references to bytes kept elsewhere. */
+/* A queue of bytes to send: copies, and references to bytes kept elsewhere. */
 #pragma once
 
 #include "base/ref.h"
@@ -27,17 +27,9 @@ static inline void piece_advance(struct piece *piece, size_t count)
 struct segment {
     struct segment *next;
     struct piece piece;
-    uint32_t room; /* free bytes after the piece */
-    uint8_t size_class;
+    uint32_t capacity; /* of the storage; 0 for a reference */
+    uint32_t room;     /* free bytes after the piece */
     char storage[];
-};
-
-enum { SEGMENT_CLASSES = 3, OUTPUT_RESERVE_MAX = 33 * 1024 };
-
-/* Spare segments, so that a hot request allocates nothing. All zeros is empty. */
-struct segment_pool {
-    struct segment *spare[SEGMENT_CLASSES];
-    unsigned spare_count[SEGMENT_CLASSES];
 };
 
 struct output {
@@ -45,16 +37,17 @@ struct output {
     size_t length;
 };
 
-/* Room for up to OUTPUT_RESERVE_MAX bytes, or NULL without memory. Then commit what was used. */
-char *output_reserve(struct output *output, struct segment_pool *pool, size_t length);
+/* Room for that many bytes, or NULL without memory. Then commit what was used. */
+char *output_reserve(struct output *output, size_t length);
 void output_commit(struct output *output, size_t length);
 /* These return false without memory. */
-bool output_copy(struct output *output, struct segment_pool *pool, struct span bytes);
+bool output_copy(struct output *output, struct span bytes);
 /* Holds the piece's owner, or copies the piece if that is cheaper. */
-bool output_refer(struct output *output, struct segment_pool *pool, const struct piece *piece);
-/* Describes the leading bytes that are to be sent from memory. Returns the vectors used. */
+bool output_refer(struct output *output, const struct piece *piece);
+/* Describes the leading bytes that are to be sent from memory, up to `*length`, which it
+ * lowers to their number. Returns the vectors used. */
 size_t output_gather(const struct output *output, struct iovec *vectors, size_t vector_limit,
                      size_t *length);
-void output_consume(struct output *output, struct segment_pool *pool, size_t length);
-void output_clear(struct output *output, struct segment_pool *pool);
-void segment_pool_free(struct segment_pool *pool);
+void output_consume(struct output *output, size_t length);
+/* Lets go of the bytes for good. `length` still says how many there were. */
+void output_abandon(struct output *output);

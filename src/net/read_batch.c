@@ -1,156 +1,155 @@
-/* Reads for many streams at once, and when their bytes reached the kernel.
+/* Reads for many served streams at once, and when their bytes reached the kernel.
  *
- * Asking for that time is the dearest part of the metrics. The poller reports streams in order of
- * arrival, so in a dense batch only some ask, and the times of those between are interpolated. */
+ * Streams that are ready wait on a list. One task reads for up to 64 of them in one system call,
+ * and puts their own tasks next in the poll phase; it then runs again for the rest. Handshakes
+ * have a list of their own and a budget per turn, so that a flood of them cannot stall the loop.
+ *
+ * A timestamp makes a read dearer, so the kernel is asked for one only if the bytes may have
+ * waited: when the loop is late, or when they are not ones that the poller has just reported. */
 #include "base/bounds.h"
 #include "base/clock.h"
 #include "net/net.h"
 
-enum {
-    LONE_SLOT = READ_SLOTS - 1,
-    SAMPLED_FROM = 24, /* streams; fewer do not repay a second system call */
-    SAMPLE_STRIDE = 16,
-};
+enum { HANDSHAKE_BUDGET = 8 }; /* reads per turn, of which every other one costs about 0.3 ms */
 
 #define CLOCK_JUMP (5 * NS_PER_MS)
-#define SAMPLE_GAP_MAX (250 * NS_PER_US)
-#define INTERPOLATED_WAIT_MAX (10 * NS_PER_MS)
 
-static bool joins_batch(const struct stream *stream)
-{
-    return stream->served && !stream->handshaking && stream_wants_read(stream);
-}
-
-/* An `arrived_at` of 0 asks the kernel. */
-static void take_slot(struct stream *stream, size_t index, uint64_t arrived_at)
+static void take_slot(struct stream *stream, size_t index, bool dated)
 {
     struct net *net = stream->net;
     struct read_slot *slot = &net->slots[index];
     slot->vector = (struct iovec){net->buffers[index], READ_BUDGET};
-    slot->arrived_at = arrived_at;
     slot->control.aligned.cmsg_type = 0;
     net->reads[index].fd = stream->fd;
     net->reads[index].message = (struct msghdr){
         .msg_iov = &slot->vector,
         .msg_iovlen = 1,
-        .msg_control = arrived_at ? NULL : &slot->control,
-        .msg_controllen = arrived_at ? 0 : sizeof slot->control,
+        .msg_control = dated ? &slot->control : NULL,
+        .msg_controllen = dated ? sizeof slot->control : 0,
     };
     stream->slot = (uint8_t)(index + 1);
-    net->slots_held++;
 }
 
-void stream_release_slot(struct stream *stream)
-{
-    if (stream->slot)
-        stream->net->slots_held--;
-    stream->slot = 0;
-}
-
-/* The kernel stamps packets with the wall clock, so a jump would pass for a wait. */
-static void compare_clocks(struct net *net)
+/* The kernel stamps packets with the wall clock, so a jump would pass for a wait. Returns now. */
+static uint64_t compare_clocks(struct net *net)
 {
     uint64_t wall = clock_read(CLOCK_REALTIME);
-    net->read_at = clock_now();
-    uint64_t offset = wall - net->read_at;
+    uint64_t now = clock_now();
+    uint64_t offset = wall - now;
     if (offset - net->wall_offset + CLOCK_JUMP > 2 * CLOCK_JUMP)
-        net->earliest_arrival = net->read_at;
+        net->earliest_arrival = now;
     net->wall_offset = offset;
+    return now;
 }
 
-static bool is_stamped(const struct read_slot *slot)
+static uint64_t stamped_time(const struct net *net, const struct read_slot *slot, uint64_t now)
 {
-    return slot->control.aligned.cmsg_type == SCM_TIMESTAMPNS;
-}
-
-static uint64_t stamped_time(const struct net *net, const struct read_slot *slot)
-{
-    if (!is_stamped(slot))
-        return net->read_at;
+    if (slot->control.aligned.cmsg_type != SCM_TIMESTAMPNS)
+        return now;
     struct timespec stamp;
     memcpy(&stamp, slot->control.bytes + CMSG_LEN(0), sizeof stamp);
-    uint64_t arrived_at = timespec_ns(stamp) - net->wall_offset;
-    if (arrived_at > net->read_at)
-        return net->read_at;
-    return arrived_at > net->earliest_arrival ? arrived_at : net->earliest_arrival;
+    return larger(smaller(timespec_ns(stamp) - net->wall_offset, now), net->earliest_arrival);
 }
 
-static void read_slots(struct net *net, size_t first, size_t end)
+static void read_slots(struct net *net, size_t count)
 {
-    socket_calls_run(&net->ring, SOCKET_RECEIVE, &net->reads[first], end - first);
-    compare_clocks(net);
-    for (struct read_slot *slot = &net->slots[first]; slot < &net->slots[end]; slot++)
-        if (!slot->arrived_at)
-            slot->arrived_at = stamped_time(net, slot);
+    socket_calls_run(&net->ring, SOCKET_RECEIVE, net->reads, count);
+    uint64_t estimate = loop_arrival_estimate(net->loop);
+    uint64_t now = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool dated = net->reads[i].message.msg_control;
+        if (dated && !now)
+            now = compare_clocks(net);
+        net->slots[i].arrived_at = dated ? stamped_time(net, &net->slots[i], now) : estimate;
+    }
 }
 
-/* Two samples must be close, as that bounds the error. After a long wait every request is asked
- * about: a stream's place is that of its first event, which may have come long before the rest. */
-static bool may_interpolate(const struct net *net, const struct read_slot *from,
-                            const struct read_slot *to)
-{
-    return is_stamped(from) && is_stamped(to) && from->arrived_at <= to->arrived_at &&
-           to->arrived_at - from->arrived_at < SAMPLE_GAP_MAX &&
-           net->read_at - from->arrived_at < INTERPOLATED_WAIT_MAX;
-}
-
-/* Takes slots for the streams between two that have been read, the first and last of `run`. */
-static void take_slots_between(struct stream *const *run, size_t last)
-{
-    struct net *net = run[0]->net;
-    const struct read_slot *from = &net->slots[run[0]->slot - 1];
-    const struct read_slot *to = &net->slots[run[last]->slot - 1];
-    bool dense = may_interpolate(net, from, to);
-    uint64_t step = (to->arrived_at - from->arrived_at) / last;
-    for (size_t i = 1; i < last; i++)
-        take_slot(run[i], net->slots_held, dense ? from->arrived_at + step * i : 0);
-}
-
-static void read_in_order(struct net *net, struct stream *const *streams, size_t count)
-{
-    bool samples = count >= SAMPLED_FROM;
-    for (size_t i = 0; i < count; i++)
-        if (!samples || i % SAMPLE_STRIDE == 0 || i == count - 1)
-            take_slot(streams[i], net->slots_held, 0);
-    size_t sampled = net->slots_held;
-    read_slots(net, 0, sampled);
-    if (!samples)
-        return;
-    for (size_t i = 0; i < count - 1; i += SAMPLE_STRIDE)
-        take_slots_between(&streams[i], smaller(SAMPLE_STRIDE, count - 1 - i));
-    read_slots(net, sampled, net->slots_held);
-}
-
-struct batch {
-    struct stream *in_order[SOCKET_CALLS_MAX]; /* the others have their slots already */
-    size_t count;
-};
-
-static void join(struct batch *batch, struct stream *stream)
-{
-    if (stream->queued_on_arrival)
-        batch->in_order[batch->count++] = stream;
-    else
-        take_slot(stream, stream->net->slots_held, 0);
-}
-
-void read_batch_start(struct stream *stream)
+void read_alone(struct stream *stream)
 {
     struct net *net = stream->net;
-    if (net->slots_held > 0 || !joins_batch(stream)) {
-        take_slot(stream, LONE_SLOT, 0);
-        read_slots(net, LONE_SLOT, READ_SLOTS);
-        return;
+    take_slot(stream, LONE_SLOT, false);
+    socket_calls_run(&net->ring, SOCKET_RECEIVE, &net->reads[LONE_SLOT], 1);
+    net->slots[LONE_SLOT].arrived_at = loop_now(net->loop);
+}
+
+static struct stream *next_due(struct net *net)
+{
+    struct list *node = list_shift(&net->due);
+    if (!node && net->handshakes_left > 0 && (node = list_shift(&net->handshakes)))
+        net->handshakes_left--;
+    return node ? stream_of_task(container_of(node, struct task, node)) : NULL;
+}
+
+static void read_more(struct task *task)
+{
+    struct net *net = container_of(task, struct net, read_more);
+    if (net->budget_iteration != ph_loop_iteration(net->loop)) {
+        net->budget_iteration = ph_loop_iteration(net->loop);
+        net->handshakes_left = HANDSHAKE_BUDGET;
     }
-    struct batch batch;
-    batch.count = 0;
-    join(&batch, stream);
-    struct list *remaining = poll_remaining(net->loop);
-    for (struct list *node = remaining->next;
-         node != remaining && net->slots_held + batch.count < SOCKET_CALLS_MAX; node = node->next) {
-        struct task *task = container_of(node, struct task, node);
-        if (task->run == stream_poll && joins_batch(stream_of_task(task)))
-            join(&batch, stream_of_task(task));
+    bool late = loop_may_be_late(net->loop);
+    struct stream *streams[SOCKET_CALLS_MAX];
+    size_t count = 0;
+    size_t reads = 0;
+    for (struct stream *stream; count < SOCKET_CALLS_MAX && (stream = next_due(net));) {
+        streams[count++] = stream;
+        if (stream_wants_read(stream))
+            take_slot(stream, reads++, late || !stream->just_reported);
     }
-    read_in_order(net, batch.in_order, batch.count);
+    read_slots(net, reads);
+    if (count == SOCKET_CALLS_MAX)
+        task_run_next(net->loop, task);
+    else if (!list_empty(&net->handshakes))
+        task_queue(net->loop, QUEUE_POLL, &net->begin_reading);
+    while (count > 0)
+        task_run_next(net->loop, &streams[--count]->watcher.task);
+}
+
+/* Streams that become ready from here on wait for the next turn, which keeps each to its budget. */
+static void begin_reading(struct task *task)
+{
+    struct net *net = container_of(task, struct net, begin_reading);
+    for (struct list *node; (node = list_shift(&net->ready));)
+        list_append(&net->due, node);
+    task_cancel(&net->read_more);
+    read_more(&net->read_more);
+}
+
+void read_batch_init(struct net *net)
+{
+    list_init(&net->ready);
+    list_init(&net->due);
+    list_init(&net->handshakes);
+    task_init(&net->begin_reading, "read input", begin_reading);
+    task_init(&net->read_more, "read input", read_more);
+    net->wall_offset = clock_read(CLOCK_REALTIME) - clock_now();
+}
+
+/* Returns false if the stream has a place already. */
+static bool enlist(struct stream *stream, struct list *list)
+{
+    if (list_linked(&stream->watcher.task.node))
+        return false;
+    if (stream->life == LIFE_HANDSHAKING) {
+        list = &stream->net->handshakes;
+        stream->just_reported = false;
+    }
+    list_append(list, &stream->watcher.task.node);
+    return true;
+}
+
+void read_batch_join(struct stream *stream)
+{
+    struct net *net = stream->net;
+    if (enlist(stream, &net->ready) && !list_linked(&net->begin_reading.node))
+        task_queue(net->loop, QUEUE_POLL, &net->begin_reading);
+}
+
+void read_batch_join_now(struct stream *stream)
+{
+    struct net *net = stream->net;
+    if (ph_loop_phase(net->loop) != PH_PHASE_POLL)
+        read_batch_join(stream);
+    else if (enlist(stream, &net->due))
+        task_run_last(net->loop, &net->read_more);
 }

@@ -1,6 +1,5 @@
 /* A stream's life, from start to close. */
 #include "net/net.h"
-#include "net/tls/tls.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -13,7 +12,7 @@ int stream_init(struct stream *stream, ph_loop *loop, const char *name,
     struct net *net = net_of(loop);
     if (!net)
         return -ENOMEM;
-    *stream = (struct stream){.ops = ops, .net = net, .fd = -1};
+    *stream = (struct stream){.ops = ops, .net = net, .fd = -1, .life = LIFE_OPEN};
     watcher_init(&stream->watcher, loop, name, stream_poll);
     list_init(&stream->cork);
     ph_loop_ref(loop);
@@ -26,7 +25,6 @@ void stream_watch(struct stream *stream, bool for_writing)
         (stream->watcher.active && (stream->watching_write || !for_writing)))
         return;
     stream->watching_write = for_writing;
-    stream->queued_on_arrival &= !for_writing;
     short events = (short)(INPUT_EVENTS | (for_writing ? EV_WRITE : 0));
     int err = watcher_start(&stream->watcher, stream->fd, events);
     if (err)
@@ -35,40 +33,49 @@ void stream_watch(struct stream *stream, bool for_writing)
 
 void stream_queue_poll(struct stream *stream)
 {
-    stream->queued_on_arrival = false;
-    if (stream_open(stream))
+    stream->just_reported = false;
+    if (!stream_open(stream))
+        return;
+    if (stream->served)
+        read_batch_join(stream);
+    else
         task_queue(stream_loop(stream), QUEUE_POLL, &stream->watcher.task);
+}
+
+static void note_ready(struct watcher *watcher)
+{
+    struct stream *stream = container_of(watcher, struct stream, watcher);
+    stream->just_reported = !list_linked(&watcher->task.node);
+    read_batch_join(stream);
 }
 
 void stream_start(struct stream *stream, int fd, unsigned flags)
 {
     stream->fd = fd;
-    stream->connecting = flags & STREAM_CONNECTING;
     stream->served = flags & STREAM_SERVED;
-    stream->handshaking = flags & STREAM_HANDSHAKING;
-    if (stream_unsent(stream) > 0 || stream->ending)
+    if (flags & (STREAM_CONNECTING | STREAM_HANDSHAKING))
+        stream->life = flags & STREAM_CONNECTING ? LIFE_CONNECTING : LIFE_HANDSHAKING;
+    if (stream_unsent(stream) > 0 || stream->output != OUTPUT_WRITING)
         stream_cork(stream);
     if (!stream->served) {
-        stream_watch(stream, stream->connecting);
+        stream_watch(stream, stream->life == LIFE_CONNECTING);
         return;
     }
     /* The request usually follows the connection so closely that it is here already. */
+    stream->watcher.on_ready = note_ready;
     stream->watcher.ready = EV_READ;
-    if (ph_loop_phase(stream_loop(stream)) == PH_PHASE_POLL)
-        list_append(poll_remaining(stream_loop(stream)), &stream->watcher.task.node);
-    else
-        stream_queue_poll(stream);
+    read_batch_join_now(stream);
 }
 
-static void stop_io(struct stream *stream)
+static void stop_io(struct stream *stream, enum stream_life life)
 {
+    stream->life = life;
+    stream->slot = 0;
     watcher_stop(&stream->watcher);
     list_remove(&stream->cork);
-    stream_release_slot(stream);
-    stream->dropped += stream_unsent(stream);
-    output_clear(&stream->output, &stream->net->segments);
-    if (stream->tls)
-        output_clear(&stream->tls->plain, &stream->net->segments);
+    output_abandon(&stream->queue);
+    if (stream->layer)
+        output_abandon(&stream->layer->plain);
 }
 
 static void report_failure(struct task *task)
@@ -82,7 +89,7 @@ void stream_fail(struct stream *stream, int error)
     if (!stream_open(stream))
         return;
     stream->error = error;
-    stop_io(stream);
+    stop_io(stream, LIFE_FAILED);
     stream->watcher.task.run = report_failure;
     task_queue(stream_loop(stream), QUEUE_PENDING, &stream->watcher.task);
 }
@@ -90,18 +97,18 @@ void stream_fail(struct stream *stream, int error)
 static void report_closed(struct task *task)
 {
     struct stream *stream = stream_of_task(task);
-    struct tls *tls = stream->tls;
+    struct stream_layer *layer = stream->layer;
     ph_loop_unref(stream_loop(stream));
     stream->ops->closed(stream);
-    tls_free(tls);
+    if (layer)
+        layer->ops->free(layer);
 }
 
 void stream_close(struct stream *stream)
 {
-    if (stream->closing)
+    if (stream->life == LIFE_CLOSED)
         return;
-    stream->closing = true;
-    stop_io(stream);
+    stop_io(stream, LIFE_CLOSED);
     if (stream->fd >= 0)
         close(stream->fd);
     stream->fd = -1;
@@ -111,14 +118,17 @@ void stream_close(struct stream *stream)
 
 void stream_pause(struct stream *stream)
 {
-    stream->paused = true;
+    if (stream->input == INPUT_READING)
+        stream->input = INPUT_PAUSED;
 }
 
 void stream_resume(struct stream *stream)
 {
-    if (stream->paused && (stream->watcher.ready & EV_READ))
+    if (stream->input != INPUT_PAUSED)
+        return;
+    stream->input = INPUT_READING;
+    if (stream_wants_read(stream))
         stream_queue_poll(stream);
-    stream->paused = false;
 }
 
 void stream_wake(struct stream *stream)

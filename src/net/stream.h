@@ -1,8 +1,24 @@
-/* A connected socket, plain or TLS. It reads in poll, and its output is corked until check. */
+/* A connected socket. It reads in poll, and its output is corked until check. A layer, such as
+ * TLS, may stand between its owner and the socket. Four small state machines run side by side:
+ *
+ *   life    CONNECTING or HANDSHAKING --> OPEN --> FAILED --> CLOSED    (either may come early)
+ *
+ *   input   READING <--> PAUSED           the owner's choice
+ *              +------------+--> ENDED    the peer's FIN, or close_notify
+ *
+ *   output  WRITING --> ENDING --> SHUT   stream_end; then the queue is empty and the FIN is sent
+ *
+ *   flow    CLEAR <--> BACKLOG <--> BLOCKED
+ *                      a write left bytes behind; the next found no room, until the poller does */
 #pragma once
 
 #include "loop/task.h"
 #include "net/output.h"
+
+enum stream_life { LIFE_CONNECTING, LIFE_HANDSHAKING, LIFE_OPEN, LIFE_FAILED, LIFE_CLOSED };
+enum stream_input { INPUT_READING, INPUT_PAUSED, INPUT_ENDED };
+enum stream_output { OUTPUT_WRITING, OUTPUT_ENDING, OUTPUT_SHUT };
+enum stream_flow { FLOW_CLEAR, FLOW_BACKLOG, FLOW_BLOCKED };
 
 struct stream;
 
@@ -33,7 +49,23 @@ enum stream_start_flags {
     /* A server's connection: read at once, in batches with others, and with arrival times. A
      * batch may deliver bytes just after stream_pause. */
     STREAM_SERVED = 2,
-    STREAM_HANDSHAKING = 4, /* TLS is to come, so its reads wait for the handshake budget */
+    STREAM_HANDSHAKING = 4, /* a layer is to come, so its reads wait for the handshake budget */
+};
+
+/* Stands between a stream's owner and its socket. The owner's writes are queued in `plain`. */
+struct stream_layer {
+    const struct layer_ops *ops;
+    struct output plain;
+    bool said_goodbye; /* it has made its last bytes, so the FIN may follow them */
+};
+
+struct layer_ops {
+    /* Runs the stream's `connected`, `received`, `ended` or `failed`, as the bytes call for. */
+    void (*decode)(struct stream *stream, struct span bytes, uint64_t arrived_at);
+    /* Just before a write: takes about `budget` bytes from `plain`, and passes what it makes of
+     * them to stream_emit. */
+    void (*encode)(struct stream *stream, size_t budget);
+    void (*free)(struct stream_layer *layer);
 };
 
 struct stream {
@@ -41,16 +73,15 @@ struct stream {
     struct list cork;
     const struct stream_ops *ops;
     struct net *net;
-    struct tls *tls;
-    struct output output;
-    size_t dropped; /* bytes that were unsent when it failed or closed */
+    struct stream_layer *layer;
+    struct output queue;
     uint64_t taken; /* by the kernel, in all */
     int fd;
     int error;
+    uint8_t life, input, output, flow;
     uint8_t slot; /* 1 + the batch slot that holds its next read, or 0 */
-    bool served : 1, connecting : 1, paused : 1, wake_wanted : 1, blocked : 1, watching_write : 1;
-    bool ended : 1, ending : 1, write_shut : 1, closing : 1, handshaking : 1, backlog : 1;
-    bool queued_on_arrival : 1; /* only new input can queue it, so its place tells when that came */
+    bool served : 1, wake_wanted : 1, watching_write : 1;
+    bool just_reported : 1; /* by the poller, so its input came since the loop last looked */
 };
 
 /* The stream keeps the loop alive until it has closed. Returns 0 or -ENOMEM, and after an error
@@ -82,8 +113,26 @@ void stream_cork(struct stream *stream);
 void stream_flush(struct stream *stream);
 /* No more will be written. A FIN follows the queued bytes; then `sent` sees `write_shut`. */
 void stream_end(struct stream *stream);
-/* Bytes written and not yet taken by the kernel. */
-size_t stream_unsent(const struct stream *stream);
+/* For a layer: bytes for the socket. Returns false without memory. */
+bool stream_emit(struct stream *stream, struct span bytes);
+
+/* Bytes written and not yet taken by the kernel. After a failure or close, those that never left.
+ */
+static inline size_t stream_unsent(const struct stream *stream)
+{
+    return stream->queue.length + (stream->layer ? stream->layer->plain.length : 0);
+}
+
+static inline bool stream_open(const struct stream *stream)
+{
+    return stream->life < LIFE_FAILED;
+}
+
+/* Whether more may be written. */
+static inline bool stream_writable(const struct stream *stream)
+{
+    return stream_open(stream) && stream->output == OUTPUT_WRITING;
+}
 
 /* About how many bytes have left for the peer, in all. */
 uint64_t stream_acknowledged(const struct stream *stream);
@@ -91,7 +140,7 @@ uint64_t stream_acknowledged(const struct stream *stream);
 /* Whether the peer's FIN has come, even if bytes before it are still unread. */
 static inline bool stream_peer_has_ended(const struct stream *stream)
 {
-    return stream->ended || (stream->watcher.ready & EV_CLOSED);
+    return stream->input == INPUT_ENDED || (stream->watcher.ready & EV_CLOSED);
 }
 
 static inline ph_loop *stream_loop(const struct stream *stream)

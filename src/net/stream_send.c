@@ -1,8 +1,10 @@
-/* A stream's check phase: one write per connection, made in batches. */
+/* A stream's check phase: one write per connection, made in batches.
+ *
+ * A layer's bytes are made just before the write, in a buffer that the loop's streams share. Only
+ * those that the socket does not take are copied to the stream's own queue. */
 #include "base/bounds.h"
 #include "base/clock.h"
 #include "net/net.h"
-#include "net/tls/tls.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -12,24 +14,25 @@
 #include <sys/sendfile.h>
 
 enum {
-    VECTORS_MAX = 72,                  /* WRITE_BUDGET in TLS records */
+    VECTORS_MAX = 72,
     WRITE_BUDGET = 1024 * 1024 + 4096, /* per stream and turn */
-    BATCH_BYTES = 256 * 1024,          /* send while freshly made bytes are still in cache */
+    GOOD_READER = 2 * 1024 * 1024,     /* bytes taken, after which large buffers are worth it */
 };
 
 static struct output *queue_of(struct stream *stream)
 {
-    return stream->tls ? &stream->tls->plain : &stream->output;
+    return stream->layer ? &stream->layer->plain : &stream->queue;
 }
 
-size_t stream_unsent(const struct stream *stream)
+static bool stream_reads_well(const struct stream *stream)
 {
-    return stream->output.length + (stream->tls ? stream->tls->plain.length : 0);
+    return stream->taken >= GOOD_READER;
 }
 
 static bool may_send(const struct stream *stream)
 {
-    return stream_open(stream) && stream->fd >= 0 && !stream->connecting && !stream->blocked;
+    return stream_open(stream) && stream->fd >= 0 && stream->life != LIFE_CONNECTING &&
+           stream->flow != FLOW_BLOCKED;
 }
 
 void stream_cork(struct stream *stream)
@@ -53,20 +56,20 @@ static void after_queueing(struct stream *stream, bool queued)
 void stream_write(struct stream *stream, struct span bytes)
 {
     if (stream_open(stream))
-        after_queueing(stream, output_copy(queue_of(stream), &stream->net->segments, bytes));
+        after_queueing(stream, output_copy(queue_of(stream), bytes));
 }
 
 void stream_write_piece(struct stream *stream, const struct piece *piece)
 {
     if (stream_open(stream))
-        after_queueing(stream, output_refer(queue_of(stream), &stream->net->segments, piece));
+        after_queueing(stream, output_refer(queue_of(stream), piece));
 }
 
 char *stream_reserve(struct stream *stream, size_t length)
 {
     if (!stream_open(stream))
         return NULL;
-    char *out = output_reserve(queue_of(stream), &stream->net->segments, length);
+    char *out = output_reserve(queue_of(stream), length);
     after_queueing(stream, out != NULL);
     return out;
 }
@@ -78,28 +81,70 @@ void stream_commit(struct stream *stream, size_t length)
 
 void stream_end(struct stream *stream)
 {
-    stream->ending = true;
+    if (stream->output == OUTPUT_WRITING)
+        stream->output = OUTPUT_ENDING;
     stream_cork(stream);
 }
 
-/* Returns the bytes that the call will send from memory, perhaps none. */
-static size_t prepare_call(struct stream *stream, struct socket_call *call, struct iovec *vectors)
+static struct span encoded_so_far(const struct net *net)
 {
-    if (stream->tls)
-        tls_seal(stream);
-    size_t length;
-    size_t count = output_gather(&stream->output, vectors, VECTORS_MAX, &length);
-    for (; length > WRITE_BUDGET && length - vectors[count - 1].iov_len >= WRITE_BUDGET; count--)
-        length -= vectors[count - 1].iov_len;
-    if (length > WRITE_BUDGET) {
-        vectors[count - 1].iov_len -= length - WRITE_BUDGET;
-        length = WRITE_BUDGET;
+    return span_between(net->encoded + net->encoding_start, net->encoded + net->encoded_length);
+}
+
+bool stream_emit(struct stream *stream, struct span bytes)
+{
+    struct net *net = stream->net;
+    if (net->encoding != stream)
+        return output_copy(&stream->queue, bytes);
+    if (bytes.length > sizeof net->encoded - net->encoded_length) { /* as padding might cause */
+        struct span earlier = encoded_so_far(net);
+        net->encoded_length = net->encoding_start;
+        net->encoding = NULL;
+        return output_copy(&stream->queue, earlier) && output_copy(&stream->queue, bytes);
     }
+    memcpy(net->encoded + net->encoded_length, bytes.data, bytes.length);
+    net->encoded_length += bytes.length;
+    return true;
+}
+
+/* One stream's write, from when it is prepared until its result is known. */
+struct write {
+    struct stream *stream;
+    const struct socket_call *call; /* NULL when nothing is sent from memory */
+    struct span encoded;            /* follows the stream's queue */
+    size_t sent;
+};
+
+/* Nothing new is made while earlier bytes wait, but for a few such as a session ticket. */
+static struct span encode(struct stream *stream)
+{
+    struct net *net = stream->net;
+    enum { FEW_BYTES = 4096 };
+    net->encoding_start = net->encoded_length;
+    if (stream->life == LIFE_OPEN && stream->queue.length < FEW_BYTES) {
+        net->encoding = stream;
+        stream->layer->ops->encode(stream,
+                                   stream_reads_well(stream) ? ENCODE_BUDGET : ENCODE_BUDGET / 2);
+        net->encoding = NULL;
+    }
+    return encoded_so_far(net);
+}
+
+/* Returns the bytes that the call will send from memory, perhaps none. */
+static size_t prepare_write(struct write *write, struct socket_call *call, struct iovec *vectors)
+{
+    struct stream *stream = write->stream;
+    size_t length = WRITE_BUDGET;
+    size_t count = output_gather(&stream->queue, vectors, VECTORS_MAX - 1, &length);
     /* MSG_MORE lets a file's first bytes, or the FIN, share a packet with these. */
-    bool more = stream->ending || length < stream->output.length;
+    bool more = stream->output != OUTPUT_WRITING || length < stream->queue.length;
+    if (write->encoded.length > 0)
+        vectors[count++] = (struct iovec){(void *)write->encoded.data, write->encoded.length};
     call->fd = stream->fd;
     call->flags = MSG_NOSIGNAL | (more ? MSG_MORE : 0);
     call->message = (struct msghdr){.msg_iov = vectors, .msg_iovlen = count};
+    length += write->encoded.length;
+    write->call = length > 0 ? call : NULL;
     return length;
 }
 
@@ -125,12 +170,12 @@ uint64_t stream_acknowledged(const struct stream *stream)
 static size_t apply_result(struct stream *stream, ssize_t result)
 {
     if (result >= 0) {
-        output_consume(&stream->output, &stream->net->segments, (size_t)result);
+        output_consume(&stream->queue, smaller((size_t)result, stream->queue.length));
         count_taken(stream, (size_t)result);
         return (size_t)result;
     }
     if (result == -EAGAIN) {
-        stream->blocked = true;
+        stream->flow = FLOW_BLOCKED;
         stream_watch(stream, true);
     } else if (result != -EINTR) {
         stream_fail(stream, (int)result);
@@ -140,7 +185,7 @@ static size_t apply_result(struct stream *stream, ssize_t result)
 
 static size_t send_file_piece(struct stream *stream)
 {
-    const struct piece *piece = &stream->output.head->piece;
+    const struct piece *piece = &stream->queue.head->piece;
     off_t offset = (off_t)piece->offset;
     size_t length = piece->length < WRITE_BUDGET ? piece->length : WRITE_BUDGET;
     ssize_t result = sendfile(stream->fd, piece->fd, &offset, length);
@@ -149,26 +194,33 @@ static size_t send_file_piece(struct stream *stream)
     return apply_result(stream, result);
 }
 
-static size_t finish_write(struct stream *stream, ssize_t result)
+static void finish_write(struct write *write)
 {
-    size_t count = apply_result(stream, result);
-    if (may_send(stream) && stream->output.head && stream->output.head->piece.in_file)
-        count += send_file_piece(stream);
-    stream->backlog = stream_unsent(stream) > 0;
-    if (stream->backlog)
+    struct stream *stream = write->stream;
+    size_t queued = stream->queue.length;
+    write->sent = apply_result(stream, write->call ? write->call->result : 0);
+    if (write->encoded.length > 0 && stream_open(stream)) {
+        struct span rest = span_skip(write->encoded, write->sent - smaller(queued, write->sent));
+        if (!output_copy(&stream->queue, rest))
+            stream_fail(stream, -ENOMEM);
+    }
+    if (may_send(stream) && stream->queue.head && stream->queue.head->piece.in_file)
+        write->sent += send_file_piece(stream);
+    if (stream->flow != FLOW_BLOCKED)
+        stream->flow = stream_unsent(stream) > 0 ? FLOW_BACKLOG : FLOW_CLEAR;
+    if (stream->flow == FLOW_BACKLOG)
         stream_cork(stream);
-    return count;
 }
 
 static void shut_if_ended(struct stream *stream)
 {
-    if (!stream->ending || stream->write_shut || !stream_open(stream) || stream_unsent(stream) > 0)
+    if (stream->output != OUTPUT_ENDING || !stream_open(stream) || stream_unsent(stream) > 0)
         return;
-    if (stream->tls && !stream->tls->shut) { /* it ended after this turn's records were made */
+    if (stream->layer && !stream->layer->said_goodbye) { /* it ended after this turn's encoding */
         stream_cork(stream);
         return;
     }
-    stream->write_shut = true;
+    stream->output = OUTPUT_SHUT;
     shutdown(stream->fd, SHUT_WR);
 }
 
@@ -178,60 +230,59 @@ void stream_flush(struct stream *stream)
         return;
     struct iovec vectors[VECTORS_MAX];
     struct socket_call call = {0};
-    if (prepare_call(stream, &call, vectors) > 0)
+    struct write write = {.stream = stream};
+    if (stream->layer && stream->life == LIFE_OPEN) /* into its queue: a batch may be under way */
+        stream->layer->ops->encode(stream, ENCODE_BUDGET);
+    if (!may_send(stream))
+        return;
+    if (prepare_write(&write, &call, vectors) > 0)
         socket_calls_run(&stream->net->ring, SOCKET_SEND, &call, 1);
-    if (stream_open(stream))
-        finish_write(stream, call.result);
+    finish_write(&write);
 }
 
-struct batch {
-    size_t stream_count, call_count, bytes;
-    struct {
-        struct stream *stream;
-        const struct socket_call *call; /* NULL when nothing is sent from memory */
-        size_t sent;
-    } members[SOCKET_CALLS_MAX];
+struct write_batch {
+    size_t write_count, call_count, vector_count, bytes;
+    struct write writes[SOCKET_CALLS_MAX];
     struct socket_call calls[SOCKET_CALLS_MAX];
     struct iovec vectors[2 * SOCKET_CALLS_MAX + VECTORS_MAX];
-    size_t vector_count;
 };
 
-static bool batch_full(const struct batch *batch)
+static bool batch_full(const struct write_batch *batch, const struct net *net)
 {
-    return batch->stream_count == SOCKET_CALLS_MAX || batch->bytes >= BATCH_BYTES ||
+    return batch->write_count == SOCKET_CALLS_MAX || batch->bytes >= BATCH_BYTES ||
+           net->encoded_length >= BATCH_BYTES ||
            batch->vector_count + VECTORS_MAX > COUNT_OF(batch->vectors);
 }
 
-static void batch_add(struct batch *batch, struct stream *stream)
+static void batch_add(struct write_batch *batch, struct stream *stream)
 {
     /* It stays on the list meanwhile, so that these writes do not cork it for the next turn. */
-    if (stream->ops->fill && !stream->backlog)
+    if (stream->ops->fill && stream->flow == FLOW_CLEAR)
         stream->ops->fill(stream);
-    struct socket_call *call = &batch->calls[batch->call_count];
-    size_t length = prepare_call(stream, call, &batch->vectors[batch->vector_count]);
+    struct span encoded = stream->layer ? encode(stream) : (struct span){0};
     list_remove(&stream->cork);
     if (!may_send(stream))
         return;
-    batch->members[batch->stream_count].stream = stream;
-    batch->members[batch->stream_count++].call = length > 0 ? call : NULL;
-    batch->call_count += length > 0;
+    struct write *write = &batch->writes[batch->write_count++];
+    struct socket_call *call = &batch->calls[batch->call_count];
+    *write = (struct write){.stream = stream, .encoded = encoded};
+    batch->bytes += prepare_write(write, call, &batch->vectors[batch->vector_count]);
+    batch->call_count += write->call != NULL;
     batch->vector_count += call->message.msg_iovlen;
-    batch->bytes += length;
 }
 
-static void batch_send(struct batch *batch, struct net *net)
+static void batch_send(struct write_batch *batch, struct net *net)
 {
     socket_calls_run(&net->ring, SOCKET_SEND, batch->calls, batch->call_count);
-    for (size_t i = 0; i < batch->stream_count; i++) {
-        const struct socket_call *call = batch->members[i].call;
-        batch->members[i].sent = finish_write(batch->members[i].stream, call ? call->result : 0);
-    }
+    for (size_t i = 0; i < batch->write_count; i++)
+        finish_write(&batch->writes[i]);
+    net->encoded_length = 0;
     uint64_t now = clock_now();
-    for (size_t i = 0; i < batch->stream_count; i++) {
-        struct stream *stream = batch->members[i].stream;
+    for (size_t i = 0; i < batch->write_count; i++) {
+        struct stream *stream = batch->writes[i].stream;
         shut_if_ended(stream);
         if (stream->ops->sent && stream_open(stream))
-            stream->ops->sent(stream, batch->members[i].sent, now);
+            stream->ops->sent(stream, batch->writes[i].sent, now);
         stream_watch(stream, false);
     }
 }
@@ -242,9 +293,9 @@ void net_flush(struct task *task)
     struct list corked;
     list_move_all(&corked, &net->corked);
     while (!list_empty(&corked)) {
-        struct batch batch;
-        batch.stream_count = batch.call_count = batch.bytes = batch.vector_count = 0;
-        while (!list_empty(&corked) && !batch_full(&batch))
+        struct write_batch batch;
+        batch.write_count = batch.call_count = batch.bytes = batch.vector_count = 0;
+        while (!list_empty(&corked) && !batch_full(&batch, net))
             batch_add(&batch, container_of(corked.next, struct stream, cork));
         batch_send(&batch, net);
     }

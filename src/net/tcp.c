@@ -72,7 +72,8 @@ static void destroy_now(struct task *task)
 static void destroy_if_both_ended(ph_tcp *tcp)
 {
     struct stream *stream = &tcp->stream;
-    if (stream->ended && stream->ending && !stream->closing && stream_unsent(stream) == 0)
+    if (stream->input == INPUT_ENDED && stream->output != OUTPUT_WRITING &&
+        stream->life != LIFE_CLOSED && stream_unsent(stream) == 0)
         task_queue(stream_loop(stream), QUEUE_PENDING, &tcp->destroy);
 }
 
@@ -87,7 +88,7 @@ static int write_through(ph_tcp *tcp)
     struct stream *stream = &tcp->stream;
     if (!tcp->holds_writes)
         stream_flush(stream);
-    if (stream->error && !stream->closing)
+    if (stream->error && stream->life != LIFE_CLOSED)
         task_queue(stream_loop(stream), QUEUE_TICK, &tcp->destroy);
     tcp->owes_drained = tcp->owes_drained || stream_unsent(stream) > 0;
     return stream->error;
@@ -96,7 +97,7 @@ static int write_through(ph_tcp *tcp)
 int ph_tcp_write(ph_tcp *tcp, const void *bytes, size_t length)
 {
     struct stream *stream = &tcp->stream;
-    if (stream->ending || stream->closing || stream->error)
+    if (!stream_writable(stream))
         return -EPIPE;
     if (length == 0)
         return 0;
@@ -106,7 +107,7 @@ int ph_tcp_write(ph_tcp *tcp, const void *bytes, size_t length)
 
 size_t ph_tcp_unsent(const ph_tcp *tcp)
 {
-    return stream_unsent(&tcp->stream);
+    return stream_open(&tcp->stream) ? stream_unsent(&tcp->stream) : 0;
 }
 
 void ph_tcp_pause(ph_tcp *tcp)
@@ -233,7 +234,7 @@ static void connect_client(struct task *task)
 {
     struct client *client = container_of(task, struct client, tcp.start);
     struct stream *stream = &client->tcp.stream;
-    if (stream->closing || stream->error)
+    if (!stream_open(stream))
         return;
     int fd = start_connecting(&client->address);
     if (fd < 0)
@@ -281,7 +282,7 @@ static void on_accepted(struct listener *listener, int fd, const struct peer *pe
     /* Each further connection of this turn needs a callback, and so a drain, of its own. */
     task_init(&tcp->start, server->name, announce_accepted);
     if (server->accepted_in == ph_loop_iteration(server->loop))
-        list_append(poll_remaining(server->loop), &tcp->start.node);
+        task_run_last(server->loop, &tcp->start);
     else
         announce_accepted(&tcp->start);
     server->accepted_in = ph_loop_iteration(server->loop);

@@ -133,7 +133,7 @@ void http2_send_continue(struct connection *connection, const ph_request *reques
 void http2_fill(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
-    while (!stream->ending && !stream->error && !output_full(connection)) {
+    while (stream_writable(stream) && !output_full(connection)) {
         const uint8_t *data;
         ssize_t length = nghttp2_session_mem_send(connection->http2->session, &data);
         if (length < 0)

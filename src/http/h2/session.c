@@ -12,7 +12,6 @@ void http2_shared_free(struct http2_shared *shared)
         return;
     nghttp2_session_callbacks_del(shared->callbacks);
     nghttp2_option_del(shared->options);
-    block_cache_free(&shared->blocks);
     buffer_free(&shared->field_array);
     free(shared);
 }
@@ -36,7 +35,7 @@ static struct http2_shared *shared_new(void)
 static int new_session(struct connection *connection, struct http2 *http2)
 {
     struct http2_shared *shared = connection->server->http2;
-    nghttp2_mem memory = http2_memory_init(&http2->memory, &shared->blocks);
+    nghttp2_mem memory = http2_memory_init(&http2->memory);
     return nghttp2_session_server_new3(&http2->session, shared->callbacks, connection,
                                        shared->options, &memory);
 }
@@ -52,7 +51,7 @@ static void choose_wait(struct connection *connection)
 {
     struct http2 *http2 = connection->http2;
     enum wait wait = http2->open_count > 0 ? WAIT_REQUEST : WAIT_IDLE;
-    if (http2->answering_count > 0 || connection->stream.backlog ||
+    if (http2->answering_count > 0 || connection->stream.flow != FLOW_CLEAR ||
         !list_empty(&connection->unsent))
         wait = WAIT_SEND;
     /* Pings and the like are not progress, so they keep no connection open. */
@@ -69,7 +68,7 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
     ph_http_server *server = connection->server;
     struct http2 *http2 = connection->http2;
     counter_add(&server->figures->bytes_received, bytes.length);
-    if (stream->ending)
+    if (stream->output != OUTPUT_WRITING)
         return;
     if (arrived_at > connection->arrived_at)
         connection->arrived_at = arrived_at;
@@ -81,10 +80,10 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
     }
     http2_answer_complete(connection);
     /* Framing the answers now, while they are in cache, frees their memory for the next client. */
-    if (!stream->backlog)
+    if (stream->flow == FLOW_CLEAR)
         http2_fill(stream);
     size_t queued = nghttp2_session_get_outbound_queue_size(http2->session);
-    if (queued > http2->open_count + CONTROL_FRAMES_MAX && !stream->paused) {
+    if (queued > http2->open_count + CONTROL_FRAMES_MAX && stream->input != INPUT_PAUSED) {
         count_hit(server, HIT_OUTPUT);
         stream_pause(stream);
     }
@@ -113,7 +112,7 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
     struct connection *connection = connection_of(stream);
     struct http2 *http2 = connection->http2;
     bool drained = connection_sent(connection, count, now);
-    if (stream->write_shut) {
+    if (stream->output == OUTPUT_SHUT) {
         connection_linger(connection);
         return;
     }
@@ -121,13 +120,13 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
     choose_wait(connection);
     if (!drained)
         return;
-    if (stream->paused)
+    if (stream->input == INPUT_PAUSED)
         connection->arrived_at = now;
     stream_resume(stream);
     if (nghttp2_session_want_write(http2->session))
         stream_cork(stream);
     else if (!nghttp2_session_want_read(http2->session) ||
-             (stream->ended && !waits_for_server(connection)))
+             (stream->input == INPUT_ENDED && !waits_for_server(connection)))
         stream_end(stream);
     else if (http2->answering_count > 0) /* a response with more to send lacks a window */
         connection->held_since = now;
@@ -136,7 +135,7 @@ static void sent(struct stream *stream, size_t count, uint64_t now)
 static void ended(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
-    if (stream->write_shut || !connection_answers(connection) ||
+    if (stream->output == OUTPUT_SHUT || !connection_answers(connection) ||
         connection_watched_for_abort(connection))
         connection_close(connection);
     else

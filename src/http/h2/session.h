@@ -11,7 +11,6 @@
 struct http2_shared {
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *options;
-    struct block_cache blocks;
     struct buffer field_array; /* the nghttp2_nv of the response being submitted */
 };
 

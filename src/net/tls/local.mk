@@ -1,7 +1,6 @@
 libcore_la_SOURCES += \
 	src/net/tls/context.c src/net/tls/context.h \
 	src/net/tls/identity.c src/net/tls/identity.h \
-	src/net/tls/memory.c src/net/tls/memory.h \
 	src/net/tls/names.c src/net/tls/names.h \
 	src/net/tls/tickets.c src/net/tls/tickets.h \
 	src/net/tls/tls.c src/net/tls/tls.h

@@ -1,25 +1,43 @@
 #include "net/tls/tls.h"
 
-#include "net/net.h"
-#include "net/tls/memory.h"
+#include "base/bounds.h"
 
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
-/* Plaintext per write. More is cheaper, but stays in memory if the client stops reading. */
-enum { SEAL_BUDGET = 8 * TLS_RECORD_MAX, GOOD_READER_SEAL_BUDGET = 63 * TLS_RECORD_MAX };
+enum { RECORD_MAX = SSL3_RT_MAX_PLAIN_LENGTH };
+
+/* What the TLS streams of one loop share. */
+struct tls_shared {
+    struct attachment attachment;
+    BIO_METHOD *bio_method;
+    char decrypted[RECORD_MAX], joined[RECORD_MAX];
+};
+
+struct tls {
+    struct stream_layer layer;
+    SSL *ssl;
+    struct tls_context *context;
+    struct tls_shared *shared;
+    struct span input; /* ciphertext that OpenSSL has yet to take, during `decode` */
+};
+
+static struct tls *tls_of(const struct stream *stream)
+{
+    return container_of(stream->layer, struct tls, layer);
+}
 
 static int read_ciphertext(BIO *bio, char *out, size_t wanted, size_t *count)
 {
-    struct span *input = &((struct stream *)BIO_get_data(bio))->tls->input;
+    struct span *input = &tls_of(BIO_get_data(bio))->input;
     BIO_clear_retry_flags(bio);
     if (input->length == 0) {
         BIO_set_retry_read(bio);
         return 0;
     }
-    *count = wanted < input->length ? wanted : input->length;
+    *count = smaller(wanted, input->length);
     memcpy(out, input->data, *count);
     *input = span_skip(*input, *count);
     return 1;
@@ -27,17 +45,8 @@ static int read_ciphertext(BIO *bio, char *out, size_t wanted, size_t *count)
 
 static int write_ciphertext(BIO *bio, const char *data, size_t length, size_t *count)
 {
-    struct stream *stream = BIO_get_data(bio);
-    struct net *net = stream->net;
     *count = length;
-    if (net->claimed.data) /* and now overwritten */
-        return 0;
-    /* A full record has all the plaintext, so OpenSSL will write no other and free its buffer. */
-    if (net->sealing && length > TLS_RECORD_MAX && tls_memory_claim(data)) {
-        net->claimed = (struct span){data, length};
-        return 1;
-    }
-    return output_copy(&stream->output, &net->segments, (struct span){data, length});
+    return stream_emit(BIO_get_data(bio), (struct span){data, length});
 }
 
 static long control(BIO *bio, int command, long number, void *pointer)
@@ -46,58 +55,35 @@ static long control(BIO *bio, int command, long number, void *pointer)
     return command == BIO_CTRL_FLUSH;
 }
 
-static BIO *make_bio(struct stream *stream)
+static void free_shared(struct attachment *attachment)
 {
-    struct net *net = stream->net;
-    if (!net->bio_method) {
-        net->bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
-        if (!net->bio_method)
-            return NULL;
-        BIO_meth_set_read_ex(net->bio_method, read_ciphertext);
-        BIO_meth_set_write_ex(net->bio_method, write_ciphertext);
-        BIO_meth_set_ctrl(net->bio_method, control);
-    }
-    BIO *bio = BIO_new(net->bio_method);
-    if (bio) {
-        BIO_set_data(bio, stream);
-        BIO_set_init(bio, 1);
-    }
-    return bio;
+    struct tls_shared *shared = container_of(attachment, struct tls_shared, attachment);
+    BIO_meth_free(shared->bio_method);
+    free(shared);
 }
 
-int tls_start(struct stream *stream, struct tls_context *context)
+/* Returns NULL without memory. */
+static struct tls_shared *shared_of(ph_loop *loop)
 {
-    struct tls *tls = calloc(1, sizeof *tls);
-    if (!tls)
-        return -ENOMEM;
-    tls->context = tls_context_hold(context);
-    tls->ssl = tls_context_new_session(context);
-    BIO *bio = tls->ssl ? make_bio(stream) : NULL;
-    if (!bio) {
-        ERR_clear_error();
-        tls_free(tls);
-        return -ENOMEM;
+    struct attachment *attached = loop_attachment(loop, free_shared);
+    if (attached)
+        return container_of(attached, struct tls_shared, attachment);
+    struct tls_shared *shared = malloc(sizeof *shared);
+    if (!shared || !(shared->bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream"))) {
+        free(shared);
+        return NULL;
     }
-    SSL_set_bio(tls->ssl, bio, bio);
-    SSL_set_accept_state(tls->ssl);
-    SSL_set_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
-    stream->tls = tls;
-    return 0;
-}
-
-void tls_free(struct tls *tls)
-{
-    if (!tls)
-        return;
-    SSL_free(tls->ssl);
-    tls_context_drop(tls->context);
-    free(tls);
+    BIO_meth_set_read_ex(shared->bio_method, read_ciphertext);
+    BIO_meth_set_write_ex(shared->bio_method, write_ciphertext);
+    BIO_meth_set_ctrl(shared->bio_method, control);
+    loop_attach(loop, &shared->attachment, free_shared);
+    return shared;
 }
 
 /* The thread's error queue is kept empty, as a leftover would fail the next connection's call. */
 static void handle_stop(struct stream *stream, int result)
 {
-    struct tls *tls = stream->tls;
+    struct tls *tls = tls_of(stream);
     /* Without memory for a record, OpenSSL reads nothing and leaves the last call's wish standing.
      */
     bool wants_more =
@@ -106,11 +92,10 @@ static void handle_stop(struct stream *stream, int result)
     if (ERR_peek_error())
         ERR_clear_error();
     if (notified) {
-        stream->ended = true;
+        stream->input = INPUT_ENDED;
         stream->ops->ended(stream);
     } else if (!wants_more) {
-        tls->shut = true;
-        output_clear(&tls->plain, &stream->net->segments);
+        tls->layer.said_goodbye = true;
         stream_flush(stream); /* the alert, which tells the client why */
         stream->ops->failed(stream, -EPROTO);
     }
@@ -118,36 +103,36 @@ static void handle_stop(struct stream *stream, int result)
 
 static void shake_hands(struct stream *stream)
 {
-    int result = SSL_do_handshake(stream->tls->ssl);
+    int result = SSL_do_handshake(tls_of(stream)->ssl);
     if (result <= 0) {
         handle_stop(stream, result);
         return;
     }
     ERR_clear_error();
-    stream->handshaking = false;
+    stream->life = LIFE_OPEN;
     stream->ops->connected(stream);
 }
 
-void tls_receive(struct stream *stream, struct span bytes, uint64_t arrived_at)
+static void decode(struct stream *stream, struct span bytes, uint64_t arrived_at)
 {
-    struct tls *tls = stream->tls;
-    char *decrypted = stream->net->decrypted;
-    size_t queued = stream->output.length;
-    bool established = !stream->handshaking;
+    struct tls *tls = tls_of(stream);
+    char *decrypted = tls->shared->decrypted;
+    size_t queued = stream->queue.length;
+    bool established = stream->life == LIFE_OPEN;
     tls->input = bytes;
-    if (stream->handshaking)
+    if (stream->life == LIFE_HANDSHAKING)
         shake_hands(stream);
     /* Without read-ahead, and with room for a whole record, OpenSSL keeps back nothing usable. */
-    while (tls->input.length > 0 && !stream->handshaking && stream_open(stream)) {
+    while (tls->input.length > 0 && stream->life == LIFE_OPEN) {
         size_t length;
-        if (!SSL_read_ex(tls->ssl, decrypted, TLS_RECORD_MAX, &length)) {
+        if (!SSL_read_ex(tls->ssl, decrypted, RECORD_MAX, &length)) {
             handle_stop(stream, 0);
             break;
         }
         stream->ops->received(stream, (struct span){decrypted, length}, arrived_at);
     }
     tls->input = (struct span){0};
-    if (stream->output.length <= queued)
+    if (stream->queue.length <= queued)
         return;
     stream_cork(stream);
     /* OpenSSL refuses each request to renegotiate with an alert, and would do so without end. */
@@ -161,96 +146,89 @@ void tls_receive(struct stream *stream, struct span bytes, uint64_t arrived_at)
 static struct span next_plaintext(const struct output *plain, char *record)
 {
     const struct segment *segment = plain->head;
-    if (segment->piece.length >= TLS_RECORD_MAX)
-        return (struct span){segment->piece.data, TLS_RECORD_MAX};
+    if (segment->piece.length >= RECORD_MAX)
+        return (struct span){segment->piece.data, RECORD_MAX};
     if (!segment->next)
         return (struct span){segment->piece.data, segment->piece.length};
     size_t length = 0;
-    for (; segment && length < TLS_RECORD_MAX; segment = segment->next) {
-        size_t room = TLS_RECORD_MAX - length;
-        size_t count = segment->piece.length < room ? segment->piece.length : room;
+    for (; segment && length < RECORD_MAX; segment = segment->next) {
+        size_t count = smaller(segment->piece.length, RECORD_MAX - length);
         memcpy(record + length, segment->piece.data, count);
         length += count;
     }
     return (struct span){record, length};
 }
 
-struct record {
-    struct ref ref;
-    void *buffer;
-};
-
-static void free_record(struct ref *ref)
+static void encode(struct stream *stream, size_t budget)
 {
-    struct record *record = container_of(ref, struct record, ref);
-    OPENSSL_free(record->buffer);
-    OPENSSL_free(record);
-}
-
-/* Queues a claimed record in the buffer where it was encrypted, which spares a copy. */
-static bool queue_claimed(struct stream *stream, struct span bytes)
-{
-    struct segment_pool *segments = &stream->net->segments;
-    void *buffer = tls_memory_end_claim();
-    if (!buffer)
-        return output_copy(&stream->output, segments, bytes);
-    struct record *record = OPENSSL_malloc(sizeof *record);
-    if (!record) {
-        OPENSSL_free(buffer);
-        return false;
-    }
-    *record = (struct record){{1, free_record}, buffer};
-    struct piece piece = {.data = bytes.data, .length = bytes.length, .owner = &record->ref};
-    bool queued = output_refer(&stream->output, segments, &piece);
-    ref_drop(&record->ref);
-    return queued;
-}
-
-static bool seal_record(struct stream *stream, struct span text)
-{
-    struct net *net = stream->net;
-    size_t written;
-    net->sealing = true;
-    bool sealed = SSL_write_ex(stream->tls->ssl, text.data, text.length, &written);
-    struct span claimed = net->claimed;
-    net->sealing = false;
-    net->claimed = (struct span){0};
-    return (!claimed.data || queue_claimed(stream, claimed)) && sealed;
-}
-
-void tls_seal(struct stream *stream)
-{
-    struct tls *tls = stream->tls;
-    if (stream->handshaking || tls->shut || !stream_open(stream))
+    struct tls *tls = tls_of(stream);
+    struct output *plain = &tls->layer.plain;
+    if (tls->layer.said_goodbye)
         return;
-    size_t budget = stream_reads_well(stream) ? GOOD_READER_SEAL_BUDGET : SEAL_BUDGET;
     /* A small remainder goes with this write, rather than cost a turn of its own. */
-    while (tls->plain.length > 0 &&
-           (stream->output.length < budget || tls->plain.length <= TLS_RECORD_MAX)) {
-        struct span text = next_plaintext(&tls->plain, stream->net->record);
-        if (!seal_record(stream, text)) {
+    for (size_t taken = 0, written; plain->length > 0; taken += written) {
+        if (taken >= budget && (plain->length > RECORD_MAX || taken > budget))
+            return;
+        struct span text = next_plaintext(plain, tls->shared->joined);
+        if (!SSL_write_ex(tls->ssl, text.data, text.length, &written)) {
             ERR_clear_error();
             stream_fail(stream, -EPROTO);
             return;
         }
-        output_consume(&tls->plain, &stream->net->segments, text.length);
+        output_consume(plain, written);
     }
-    if (stream->ending && tls->plain.length == 0) {
-        tls->shut = true;
+    if (stream->output == OUTPUT_ENDING) {
+        tls->layer.said_goodbye = true;
         if (SSL_shutdown(tls->ssl) < 0)
             ERR_clear_error();
     }
 }
 
-bool tls_resumed(const struct tls *tls)
+static void free_layer(struct stream_layer *layer)
 {
-    return SSL_session_reused(tls->ssl);
+    struct tls *tls = container_of(layer, struct tls, layer);
+    SSL_free(tls->ssl);
+    tls_context_drop(tls->context);
+    free(tls);
 }
 
-struct span tls_protocol(const struct tls *tls)
+int tls_start(struct stream *stream, struct tls_context *context, struct span bytes,
+              uint64_t arrived_at)
+{
+    static const struct layer_ops ops = {decode, encode, free_layer};
+    struct tls_shared *shared = shared_of(stream_loop(stream));
+    struct tls *tls = shared ? malloc(sizeof *tls) : NULL;
+    if (!tls)
+        return -ENOMEM;
+    *tls = (struct tls){.layer.ops = &ops,
+                        .ssl = tls_context_new_session(context),
+                        .context = tls_context_hold(context),
+                        .shared = shared};
+    BIO *bio = tls->ssl ? BIO_new(shared->bio_method) : NULL;
+    if (!bio) {
+        ERR_clear_error();
+        free_layer(&tls->layer);
+        return -ENOMEM;
+    }
+    BIO_set_data(bio, stream);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(tls->ssl, bio, bio);
+    SSL_set_accept_state(tls->ssl);
+    SSL_set_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
+    stream->layer = &tls->layer;
+    decode(stream, bytes, arrived_at);
+    return 0;
+}
+
+bool tls_resumed(const struct stream *stream)
+{
+    return SSL_session_reused(tls_of(stream)->ssl);
+}
+
+struct span tls_protocol(const struct stream *stream)
 {
     const unsigned char *name;
     unsigned length;
-    SSL_get0_alpn_selected(tls->ssl, &name, &length);
+    SSL_get0_alpn_selected(tls_of(stream)->ssl, &name, &length);
     return (struct span){(const char *)name, length};
 }
