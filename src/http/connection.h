@@ -47,6 +47,7 @@ struct ph_http_server {
     char date[HTTP_DATE_LENGTH];
 
     struct http_acceptor *acceptor; /* may be NULL */
+    void *api_memory;               /* for http/api; freed with the server */
     struct listener listener;       /* fd is -1 without one */
     struct task finish;
     ph_fn *on_close;

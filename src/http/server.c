@@ -195,6 +195,7 @@ void http_server_discard(ph_http_server *server)
     free_timer(server->review);
     http2_shared_free(server->http2);
     tls_context_drop(server->tls);
+    free(server->api_memory);
     free(server);
 }
 

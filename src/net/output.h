@@ -14,6 +14,7 @@ struct piece {
     uint64_t offset;
     int fd;
     bool in_file; /* sendfile from `fd` at `offset` will not wait for a disk */
+    bool in_pipe; /* with in_file: `fd` is a pipe that holds exactly these bytes */
 };
 
 static inline void piece_advance(struct piece *piece, size_t count)

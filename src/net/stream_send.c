@@ -7,6 +7,7 @@
 #include "net/net.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -188,7 +189,9 @@ static size_t send_file_piece(struct stream *stream)
     const struct piece *piece = &stream->queue.head->piece;
     off_t offset = (off_t)piece->offset;
     size_t length = piece->length < WRITE_BUDGET ? piece->length : WRITE_BUDGET;
-    ssize_t result = sendfile(stream->fd, piece->fd, &offset, length);
+    ssize_t result = piece->in_pipe
+                         ? splice(piece->fd, NULL, stream->fd, NULL, length, SPLICE_F_NONBLOCK)
+                         : sendfile(stream->fd, piece->fd, &offset, length);
     if (result <= 0)
         result = result < 0 ? -errno : -ENODATA; /* the file was truncated */
     return apply_result(stream, result);
