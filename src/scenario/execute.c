@@ -1,128 +1,72 @@
-/* Runs blocks, keeps variables, and reports the steps. */
+/* Runs blocks, and keeps variables. */
 #include "scenario/machine.h"
+#include "scenario/races.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <inttypes.h>
 
-/* Less than this is the cost of asking the kernel, not a sleep. */
-#define WAIT_LEAST (100 * NS_PER_US)
-
-enum { CALLBACK_TEXT_MAX = 60 };
-
-/* Every step repeats it, so a long one is cut, between characters. */
-static struct span callback_text(const struct statement *statement)
-{
-    struct span text = statement->source;
-    if (text.length > CALLBACK_TEXT_MAX) {
-        text.length = CALLBACK_TEXT_MAX;
-        while (text.length && (text.data[text.length] & 0xc0) == 0x80)
-            text.length--;
-    }
-    return text;
-}
-
-static struct step step_here(const struct run *run, enum step_kind kind, uint64_t duration)
-{
-    bool top_level = run->callback == run->program->statements;
-    return (struct step){
-        .kind = kind,
-        .callback = callback_text(run->callback),
-        .phase = top_level ? "main" : ph_phase_name(ph_loop_phase(run->loop)),
-        .iteration = ph_loop_iteration(run->loop) - run->first_iteration,
-        .at = clock_now() - run->started_at,
-        .duration = duration,
-        .line = run->current->line,
-        .queued_by = run->callback->line,
-    };
-}
-
-static void report(struct run *run, const struct step *step)
-{
-    run_check(run, run->options.on_step(step, run->options.arg));
-}
-
-void note_step(struct run *run, enum step_kind kind, uint64_t duration, const char *format, ...)
-{
-    char text[STEP_NOTE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    struct step step = step_here(run, kind, duration);
-    step.text = span_of(text);
-    if (kind == STEP_WAIT) {
-        step.callback = SPAN("");
-        step.phase = ph_phase_name(PH_PHASE_POLL);
-        step.at = run->left_at - run->started_at;
-        step.line = step.queued_by = 0;
-    }
-    report(run, &step);
-}
-
-static void spin(struct run *run, uint64_t duration)
+uint64_t spin(const struct run *run, uint64_t duration)
 {
     uint64_t end = clock_now() + duration;
-    while (clock_now() < end && run_continues(run))
-        continue;
-}
-
-/* Timers count whole milliseconds, so a pause of up to one decides any race with them. */
-static void jitter(struct run *run)
-{
-    if (run->jitter_left >= NS_PER_MS && rand_r(&run->random) > RAND_MAX / 3) {
-        uint64_t pause = (uint64_t)rand_r(&run->random) % NS_PER_MS;
-        run->jitter_left -= pause;
-        spin(run, pause);
-    }
-}
-
-bool enter_callback(struct run *run, const struct statement *queued_by)
-{
-    run->callback = run->current = queued_by;
-    ph_phase phase = ph_loop_phase(run->loop);
-    if (phase != PH_PHASE_NEXT_TICK && phase != PH_PHASE_MICROTASK)
-        run->used[USE_CHAIN] = 0;
-    if (!run_continues(run) || !run_use(run, USE_CHAIN, 1))
-        return false;
-    uint64_t waited = time_waited(run) - run->waited;
-    run->waited += waited;
-    if (waited >= WAIT_LEAST)
-        note_step(run, STEP_WAIT, waited, "waits %.1f ms in poll", in_ms(waited));
-    jitter(run);
-    return true;
-}
-
-void leave_callback(struct run *run)
-{
-    jitter(run);
-    run->left_at = clock_now();
+    for (uint64_t now; (now = clock_now()) < end;)
+        if (run_must_end(run))
+            return end - now;
+    return 0;
 }
 
 static void verb_log(struct run *run, const struct statement *statement, struct scope *scope)
 {
     (void)scope;
-    if (!run_use(run, USE_LINES, 1) || !run_use(run, USE_OUTPUT, statement->text.length))
-        return;
-    struct step step = step_here(run, STEP_LOG, 0);
-    step.text = statement->text;
-    report(run, &step);
+    if (run_use(run, USE_LINES, 1) && run_use(run, USE_OUTPUT, statement->text.length))
+        record_log(run, statement->text);
 }
 
 static void verb_busy(struct run *run, const struct statement *statement, struct scope *scope)
 {
     (void)scope;
-    uint64_t duration = statement->ms * NS_PER_MS;
-    note_step(run, STEP_BUSY, duration, "holds the loop for %u ms", statement->ms);
-    spin(run, duration);
+    uint64_t wanted = statement->ms * NS_PER_MS;
+    uint64_t held = wanted - spin(run, wanted);
+    note_step(run, STEP_BUSY, held, "holds the loop for %" PRIu64 " ms%s",
+              (held + NS_PER_MS / 2) / NS_PER_MS,
+              held < wanted ? ", until the run is stopped" : "");
+    race_after_busy(run, statement->ms);
+    if (run_continues(run))
+        notice_finished_jobs(run);
+}
+
+static void verb_call(struct run *run, const struct statement *statement, struct scope *scope)
+{
+    (void)scope;
+    const struct program *program = run->program;
+    const struct statement *function =
+        &program->statements[operand_name(program, statement, 0)->set_by];
+    struct origin *origin = origin_of(run, function);
+    record_statement(run);
+    if (function->times && origin->calls == function->times)
+        return;
+    origin->calls++;
+    execute_block(run, function, NULL);
+}
+
+static void run_rounds(struct run *run, const struct statement *repeat, uint32_t rounds,
+                       struct scope *scope)
+{
+    for (; rounds > 0 && repeat->size > 1 && !scope->left && run_continues(run); rounds--)
+        execute(run, repeat, repeat + 1, scope);
+    if (scope->rounds)
+        scope->rounds[repeat->loops] = rounds;
+}
+
+static void verb_repeat(struct run *run, const struct statement *statement, struct scope *scope)
+{
+    run_rounds(run, statement, statement->times, scope);
 }
 
 static verb_fn *const verbs[VERB_COUNT] = {
     [VERB_LOG] = verb_log,
     [VERB_BUSY] = verb_busy,
-    [VERB_SET_TIMEOUT] = verb_set_timer,
-    [VERB_SET_INTERVAL] = verb_set_timer,
-    [VERB_SET_IMMEDIATE] = verb_set_immediate,
+    [VERB_SET_TIMEOUT] = verb_schedule,
+    [VERB_SET_INTERVAL] = verb_schedule,
+    [VERB_SET_IMMEDIATE] = verb_schedule,
     [VERB_CLEAR] = verb_clear,
     [VERB_UNREF] = verb_unref,
     [VERB_REFRESH] = verb_refresh,
@@ -148,30 +92,61 @@ static verb_fn *const verbs[VERB_COUNT] = {
     [VERB_WRITE] = verb_write,
     [VERB_DESTROY] = verb_destroy,
     [VERB_CLOSE] = verb_close,
+    [VERB_REQUEST_FRAME] = verb_schedule,
+    [VERB_POST_MESSAGE] = verb_schedule,
+    [VERB_CALL] = verb_call,
+    [VERB_REPEAT] = verb_repeat,
 };
+
+static void execute_statement(struct run *run, const struct statement *statement,
+                              struct scope *scope)
+{
+    uint64_t steps = run->record.steps;
+    run->at.current = statement;
+    verbs[statement->verb](run, statement, scope);
+    if (run->stopped)
+        return;
+    run->at.current = statement;
+    queue_hops(run);
+    if (run->record.steps == steps)
+        record_statement(run);
+    run_use(run, USE_HANDLES, 0); /* counts the promises that it made */
+}
 
 void execute(struct run *run, const struct statement *owner, const struct statement *first,
              struct scope *scope)
 {
+    run_use(run, USE_DEPTH, 1);
     for (const struct statement *statement = first;
          statement < owner + owner->size && !scope->left && run_continues(run);
-         statement += statement->size) {
-        run->current = statement;
-        verbs[statement->verb](run, statement, scope);
-        run_use(run, USE_HANDLES, 0); /* counts the promises that it made */
+         statement += statement->size)
+        if (statement->verb != VERB_FUNCTION)
+            execute_statement(run, statement, scope);
+    run->used[USE_DEPTH]--;
+}
+
+void execute_after(struct run *run, const struct statement *await, struct scope *scope)
+{
+    for (const struct statement *done = await; done != scope->owner && !scope->left;) {
+        const struct statement *owner = &run->program->statements[done->owner];
+        execute(run, owner, done + done->size, scope);
+        if (owner->verb == VERB_REPEAT)
+            run_rounds(run, owner, scope->rounds[owner->loops], scope);
+        done = owner;
     }
 }
 
 void execute_block(struct run *run, const struct statement *owner, ph_promise *result)
 {
-    execute(run, owner, owner + 1, &(struct scope){.result = result});
-    leave_callback(run);
+    execute(run, owner, owner + 1, &(struct scope){.owner = owner, .result = result});
 }
 
-void call_block(struct run *run, const struct statement *owner, ph_promise *result)
+void run_entry(struct run *run, struct entry *entry)
 {
-    if (enter_callback(run, owner))
-        execute_block(run, owner, result);
+    if (!enter_callback(run, entry))
+        return;
+    execute_block(run, entry->statement, NULL);
+    leave_callback(run);
 }
 
 struct variable *operand(struct run *run, const struct statement *statement, uint32_t index)

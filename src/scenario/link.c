@@ -44,36 +44,45 @@ static int number_variables(struct program *program)
 /* Names the lowest bit. */
 static const char *kind_name(unsigned kinds)
 {
-    static const char *const names[] = {"timer",    "immediate", "promise",
-                                        "deferred", "server",    "socket"};
+    static const char *const names[] = {"timer",  "immediate", "promise", "deferred",
+                                        "server", "socket",    "frame",   "function"};
     return kinds ? names[__builtin_ctz(kinds)] : "";
 }
 
-static int check_kind(const struct mention *mention, unsigned kind, struct scenario_error *error)
+static int check_mention(const struct mention *mention, const struct name *name,
+                         struct scenario_error *error)
 {
-    if (!kind)
+    if (!name->kind)
         return scenario_fault(error, mention->line, "unknown name '%.*s'", WORD(mention->name));
-    if (kind & mention->kinds)
+    if (mention->sets && mention->kinds == KIND_FUNCTION && name->kind == KIND_FUNCTION &&
+        mention->statement != name->set_by)
+        return scenario_fault(error, mention->line, "function '%.*s' is defined twice",
+                              WORD(mention->name));
+    if (name->kind & mention->kinds)
         return 0;
     unsigned other = mention->kinds & (mention->kinds - 1U);
     return scenario_fault(error, mention->line, "'%.*s' is of kind %s, not %s%s%s",
-                          WORD(mention->name), kind_name(kind), kind_name(mention->kinds),
+                          WORD(mention->name), kind_name(name->kind), kind_name(mention->kinds),
                           other ? " or " : "", kind_name(other));
 }
 
 int program_link(struct program *program, struct scenario_error *error)
 {
-    uint8_t *kinds = number_variables(program) == 0 ? calloc(program->variable_count, 1) : NULL;
-    if (!kinds)
+    if (number_variables(program) < 0 ||
+        !(program->names = calloc(program->variable_count, sizeof(struct name))))
         return -ENOMEM;
-    kinds[VARIABLE_RESOLVED] = kinds[VARIABLE_REJECTED] = KIND_PROMISE;
+    struct name *names = program->names;
+    names[VARIABLE_RESOLVED].kind = names[VARIABLE_REJECTED].kind = KIND_PROMISE;
     const struct mention *end = program->mentions + program->mention_count;
-    for (const struct mention *mention = program->mentions + 1; mention < end; mention++)
-        if (mention->sets && !kinds[mention->variable])
-            kinds[mention->variable] = mention->kinds;
+    for (const struct mention *mention = program->mentions + 1; mention < end; mention++) {
+        struct name *name = &names[mention->variable];
+        if (mention->sets && name->kind)
+            name->set_again = true;
+        else if (mention->sets)
+            *name = (struct name){mention->name, mention->statement, mention->kinds, false};
+    }
     int err = 0;
     for (const struct mention *mention = program->mentions + 1; !err && mention < end; mention++)
-        err = check_kind(mention, kinds[mention->variable], error);
-    free(kinds);
+        err = check_mention(mention, &names[mention->variable], error);
     return err;
 }

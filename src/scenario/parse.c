@@ -1,6 +1,6 @@
 /* The first pass: lines, blocks and arguments. */
 #include "base/encoding.h"
-#include "scenario/program.h"
+#include "scenario/language.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -9,66 +9,6 @@
 
 enum { DEPTH_MAX = 100 };
 
-enum argument_type { ARG_END, ARG_TEXT, ARG_MS, ARG_TIMES, ARG_EVENT, ARG_NEW_SOCKET, ARG_NAME };
-
-struct argument {
-    enum argument_type type;
-    uint8_t kinds;
-    bool optional, repeats;
-};
-
-#define VERB_BIT(verb) (UINT32_C(1) << (verb))
-#define NAME_OF(allowed) .type = ARG_NAME, .kinds = (allowed)
-#define ANY_PROMISE NAME_OF(KIND_PROMISE | KIND_DEFERRED)
-#define PROMISE_BLOCKS                                                                             \
-    (VERB_BIT(VERB_THEN) | VERB_BIT(VERB_CATCH) | VERB_BIT(VERB_FINALLY) | VERB_BIT(VERB_ASYNC))
-
-static const struct syntax {
-    const char *word;
-    struct argument arguments[2];
-    bool block;
-    uint8_t makes;   /* the kind that `NAME =` receives */
-    uint32_t inside; /* the verbs whose own block may hold it; 0 for anywhere */
-} syntaxes[VERB_COUNT] = {
-    [VERB_LOG] = {"log", .arguments = {{ARG_TEXT, .optional = true}}},
-    [VERB_BUSY] = {"busy", .arguments = {{.type = ARG_MS}}},
-    [VERB_SET_TIMEOUT] = {"setTimeout", {{.type = ARG_MS}}, true, .makes = KIND_TIMER},
-    [VERB_SET_INTERVAL] = {"setInterval",
-                           {{.type = ARG_MS}, {ARG_TIMES, .optional = true}},
-                           true,
-                           .makes = KIND_TIMER},
-    [VERB_SET_IMMEDIATE] = {"setImmediate", .block = true, .makes = KIND_IMMEDIATE},
-    [VERB_CLEAR] = {"clear", .arguments = {{NAME_OF(KIND_TIMER | KIND_IMMEDIATE)}}},
-    [VERB_UNREF] = {"unref", .arguments = {{NAME_OF(KIND_TIMER | KIND_IMMEDIATE)}}},
-    [VERB_REFRESH] = {"refresh", .arguments = {{NAME_OF(KIND_TIMER)}}},
-    [VERB_NEXT_TICK] = {"nextTick", .block = true},
-    [VERB_QUEUE_MICROTASK] = {"queueMicrotask", .block = true},
-    [VERB_PROMISE] = {"promise", .makes = KIND_DEFERRED},
-    [VERB_RESOLVE] = {"resolve",
-                      .arguments = {{NAME_OF(KIND_DEFERRED)}, {ANY_PROMISE, .optional = true}}},
-    [VERB_REJECT] = {"reject", .arguments = {{NAME_OF(KIND_DEFERRED)}}},
-    [VERB_THEN] = {"then", {{ANY_PROMISE}}, true, .makes = KIND_PROMISE},
-    [VERB_CATCH] = {"catch", {{ANY_PROMISE}}, true, .makes = KIND_PROMISE},
-    [VERB_FINALLY] = {"finally", {{ANY_PROMISE}}, true, .makes = KIND_PROMISE},
-    [VERB_ALL] = {"all", {{ANY_PROMISE, .repeats = true}}, .makes = KIND_PROMISE},
-    [VERB_RACE] = {"race", {{ANY_PROMISE, .repeats = true}}, .makes = KIND_PROMISE},
-    [VERB_ASYNC] = {"async", .block = true, .makes = KIND_PROMISE},
-    [VERB_AWAIT] = {"await", {{ANY_PROMISE}}, .inside = VERB_BIT(VERB_ASYNC)},
-    [VERB_RETURN] = {"return", {{ANY_PROMISE}}, .inside = PROMISE_BLOCKS},
-    [VERB_THROW] = {"throw", .inside = PROMISE_BLOCKS},
-    [VERB_READ_FILE] = {"readFile", {{.type = ARG_TEXT}}, .block = true},
-    [VERB_QUEUE_WORK] = {"queueWork", {{.type = ARG_MS}}, .block = true},
-    [VERB_CREATE_SERVER] = {"createServer",
-                            {{ARG_NEW_SOCKET, .optional = true}},
-                            true,
-                            .makes = KIND_SERVER},
-    [VERB_CONNECT] = {"connect", {{NAME_OF(KIND_SERVER)}}, true, .makes = KIND_SOCKET},
-    [VERB_ON] = {"on", {{NAME_OF(KIND_SERVER | KIND_SOCKET)}, {.type = ARG_EVENT}}, .block = true},
-    [VERB_WRITE] = {"write", .arguments = {{NAME_OF(KIND_SOCKET)}, {.type = ARG_TEXT}}},
-    [VERB_DESTROY] = {"destroy", .arguments = {{NAME_OF(KIND_SOCKET)}}},
-    [VERB_CLOSE] = {"close", .arguments = {{NAME_OF(KIND_SERVER)}}},
-};
-
 struct parser {
     struct buffer statements, mentions;
     struct {
@@ -76,17 +16,18 @@ struct parser {
         uint32_t owner;
     } open[DEPTH_MAX + 1];
     size_t depth;
-    uint32_t line;
+    uint32_t line, loops_max;
+    struct span text; /* of that line, without its comment */
     struct scenario_error *error;
 };
 
 int scenario_fault(struct scenario_error *error, uint32_t line, const char *format, ...)
 {
+    *error = (struct scenario_error){.line = line};
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->text, sizeof error->text, format, arguments);
     va_end(arguments);
-    error->line = line;
     return -EINVAL;
 }
 
@@ -151,7 +92,11 @@ static int mention(struct parser *parser, struct span name, uint8_t kinds, bool 
 {
     if (sets && !is_name(name))
         return fail_at(parser, "bad name ", name, "");
-    struct mention added = {.name = name, .line = parser->line, .kinds = kinds, .sets = sets};
+    struct mention added = {.name = name,
+                            .line = parser->line,
+                            .statement = statement_count(parser),
+                            .kinds = kinds,
+                            .sets = sets};
     return append(&parser->mentions, &added, sizeof added);
 }
 
@@ -191,10 +136,8 @@ static int parse_argument(struct parser *parser, const struct argument *argument
         return parse_number(parser, word, 1, &statement->times);
     case ARG_EVENT:
         return parse_event(parser, word, statement);
-    case ARG_NEW_SOCKET:
-        return mention(parser, word, KIND_SOCKET, true);
     default:
-        return mention(parser, word, argument->kinds, false);
+        return mention(parser, word, argument->kinds, argument->type == ARG_NEW_NAME);
     }
 }
 
@@ -227,6 +170,18 @@ static struct span take_target(struct span *text)
     return name;
 }
 
+/* The verb whose block holds the statement. A `repeat` belongs to the block around it. */
+static enum verb place_statement(struct parser *parser, struct statement *statement)
+{
+    statement->owner = parser->open[parser->depth].owner;
+    const struct statement *around = statement_at(parser, statement->owner);
+    for (; around->verb == VERB_REPEAT; around = statement_at(parser, around->owner))
+        statement->loops++;
+    if (statement->loops > parser->loops_max)
+        parser->loops_max = statement->loops;
+    return around->verb;
+}
+
 static int parse_statement(struct parser *parser, struct span text)
 {
     struct span target = take_target(&text);
@@ -249,7 +204,7 @@ static int parse_statement(struct parser *parser, struct span text)
     }
     if (!err)
         err = parse_arguments(parser, text, &statement);
-    enum verb around = statement_at(parser, parser->open[parser->depth].owner)->verb;
+    enum verb around = place_statement(parser, &statement);
     if (!err && syntax->inside && !(syntax->inside & VERB_BIT(around)))
         err = fail_at(parser, "", word, " is not allowed here");
     return err ? err : append(&parser->statements, &statement, sizeof statement);
@@ -293,44 +248,49 @@ static struct span strip_comment_and_end(struct span line)
     return line;
 }
 
+/* With CR line ends a file reads as one line, which a comment or a `log` would swallow whole. */
+static bool has_lone_cr(struct span line)
+{
+    span_cut(&line, '\r');
+    while (line.length && (is_blank(line.data[0]) || line.data[0] == '\r'))
+        line = span_skip(line, 1);
+    return line.length > 0;
+}
+
 static int parse_line(struct parser *parser, struct span line)
 {
+    parser->text = SPAN("");
     if (memchr(line.data, '\0', line.length))
         return fail(parser, "NUL byte");
+    if (has_lone_cr(line))
+        return fail(parser, "a lone CR does not end a line: save with LF or CRLF");
     line = strip_comment_and_end(line);
     if (line.length == 0)
         return 0;
-    struct span text = span_trim(line);
-    int err = follow_indent(parser, span_between(line.data, text.data));
-    return err ? err : parse_statement(parser, text);
+    parser->text = span_trim(line);
+    int err = follow_indent(parser, span_between(line.data, parser->text.data));
+    return err ? err : parse_statement(parser, parser->text);
 }
 
-static int parse_lines(struct parser *parser, struct span rest)
+static int parse_lines(struct parser *parser, struct span source)
 {
     struct statement file = {.verb = VERB_LOG, .source = SPAN("")}; /* a verb with no block */
     struct mention none = {0};
     int err = append(&parser->statements, &file, sizeof file);
     if (!err)
         err = append(&parser->mentions, &none, sizeof none);
-    rest = utf8_skip_bom(rest);
+    struct span rest = utf8_skip_bom(source);
+    if (span_starts_with(rest, SPAN("\xff\xfe")) || span_starts_with(rest, SPAN("\xfe\xff")))
+        return scenario_fault(parser->error, 1, "this is UTF-16: save it as UTF-8");
     for (parser->line = 1; !err && rest.data; parser->line++)
         err = parse_line(parser, span_cut(&rest, '\n'));
+    if (err == -EINVAL)
+        explain_if_javascript(parser->text, source, parser->error);
     if (err)
         return err;
     follow_indent(parser, SPAN(""));
     close_block(parser);
     return 0;
-}
-
-/* Only LF ends a line, so a file with CR line ends reads as one long, puzzling statement. */
-static void blame_lone_cr(struct span source, struct scenario_error *error)
-{
-    struct span line = {0};
-    for (uint32_t number = 0; number < error->line; number++)
-        line = span_cut(&source, '\n');
-    line = strip_comment_and_end(line);
-    if (line.length && memchr(line.data, '\r', line.length))
-        scenario_fault(error, error->line, "a lone CR does not end a line: save with LF or CRLF");
 }
 
 int program_parse(struct span source, struct program *program, struct scenario_error *error)
@@ -347,10 +307,10 @@ int program_parse(struct span source, struct program *program, struct scenario_e
     program->statements = (void *)parser.statements.data;
     program->mentions = (void *)parser.mentions.data;
     program->mention_count = mention_count(&parser);
+    program->source_length = source.length;
+    program->loops_max = parser.loops_max;
     if (!err)
         err = program_link(program, error);
-    if (err == -EINVAL)
-        blame_lone_cr(source, error);
     if (err == -ENOMEM)
         scenario_fault(error, 0, "out of memory");
     if (err)
@@ -363,5 +323,6 @@ void program_free(struct program *program)
     free(program->source);
     free(program->statements);
     free(program->mentions);
+    free(program->names);
     *program = (struct program){0};
 }

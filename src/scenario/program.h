@@ -3,6 +3,8 @@
 
 #include "base/buffer.h"
 
+enum model { MODEL_NODE, MODEL_NODE10, MODEL_BROWSER, MODEL_COUNT };
+
 enum verb {
     VERB_LOG,
     VERB_BUSY,
@@ -34,6 +36,11 @@ enum verb {
     VERB_WRITE,
     VERB_DESTROY,
     VERB_CLOSE,
+    VERB_REQUEST_FRAME,
+    VERB_POST_MESSAGE,
+    VERB_FUNCTION,
+    VERB_CALL,
+    VERB_REPEAT,
     VERB_COUNT
 };
 
@@ -45,6 +52,8 @@ enum kind {
     KIND_DEFERRED = 8,
     KIND_SERVER = 16,
     KIND_SOCKET = 32,
+    KIND_FRAME = 64,
+    KIND_FUNCTION = 128,
 };
 
 /* The first variables stand for no name, and for the two built-in promises. */
@@ -54,7 +63,7 @@ enum { VARIABLE_NONE, VARIABLE_RESOLVED, VARIABLE_REJECTED, VARIABLE_FIRST };
 struct mention {
     struct span name;
     uint32_t line;
-    uint32_t variable;
+    uint32_t statement, variable;
     uint8_t kinds; /* the one that is set, or those allowed */
     bool sets;
 };
@@ -66,28 +75,56 @@ struct statement {
     uint32_t line;
     uint32_t size; /* in statements: itself, and its block, which follows it */
     uint32_t ms, times;
+    uint32_t owner;                        /* the statement whose block holds it */
+    uint32_t loops;                        /* `repeat` blocks between it and any other owner */
     uint32_t target;                       /* the mention of `NAME =`, or 0 */
     uint32_t first_operand, operand_count; /* the mentions among its arguments */
     bool on_data;
 };
 
+/* What the whole file says of one name. */
+struct name {
+    struct span text;
+    uint32_t set_by; /* the first statement that sets it */
+    uint8_t kind;
+    bool set_again;
+};
+
 struct program {
     char *source;
+    size_t source_length;
     struct statement *statements; /* the first stands for the file: its block is the top level */
     struct mention *mentions;     /* the first is a blank one, of VARIABLE_NONE */
+    struct name *names;           /* by variable */
     size_t mention_count, variable_count;
+    uint32_t loops_max;
 };
 
 struct scenario_error {
-    uint32_t line; /* 0 if no line is at fault */
-    char text[256];
+    uint32_t line;           /* 0 if no line is at fault */
+    uint64_t matching_verbs; /* if the text is JavaScript: a bit for each verb that it could use */
+    bool is_javascript;
+    char text[512];
 };
 
 enum { SCENARIO_SIZE_MAX = 16 * 1024 * 1024 };
 
+/* The PATH that stands for the scenario itself, as in Node. */
+#define OWN_SOURCE SPAN("__filename")
+
 /* Copies the source. Returns 0, and then the caller frees the program; or -EINVAL or -ENOMEM. */
 int program_parse(struct span source, struct program *program, struct scenario_error *error);
 void program_free(struct program *program);
+
+/* Returns 0, or -EINVAL at the first verb that the model lacks. */
+int program_check_model(const struct program *program, enum model model,
+                        struct scenario_error *error);
+
+static inline const struct name *operand_name(const struct program *program,
+                                              const struct statement *statement, uint32_t index)
+{
+    return &program->names[program->mentions[statement->first_operand + index].variable];
+}
 
 /* The parser's second pass: gives each mention its variable, and checks its kind. */
 int program_link(struct program *program, struct scenario_error *error);

@@ -1,5 +1,5 @@
 /* The verbs of promises and async blocks. A scenario's promises carry no values. */
-#include "scenario/machine.h"
+#include "scenario/model.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -11,11 +11,12 @@ struct frame {
     struct handle handle;
     ph_promise *result;
     const struct statement *await; /* where it is suspended, or NULL */
+    uint32_t rounds[];
 };
 
-static ph_promise *new_promise(struct run *run)
+static ph_promise *new_promise(struct run *run, const struct statement *statement)
 {
-    ph_promise *promise = promise_new(&run->promises, "scenario promise");
+    ph_promise *promise = promise_new(&run->promises, origin_of(run, statement)->name);
     run_check(run, promise ? 0 : -ENOMEM);
     return promise;
 }
@@ -29,7 +30,7 @@ static ph_promise *promise_operand(struct run *run, const struct statement *stat
         struct variable *variable = operand(run, statement, index);
         return variable ? ph_promise_hold(variable->promise) : NULL;
     }
-    ph_promise *promise = new_promise(run);
+    ph_promise *promise = new_promise(run, statement);
     if (promise && name == VARIABLE_RESOLVED)
         ph_promise_resolve(promise, NULL);
     else if (promise)
@@ -39,7 +40,8 @@ static ph_promise *promise_operand(struct run *run, const struct statement *stat
 
 static void name_and_release(struct run *run, const struct statement *statement, ph_promise *made)
 {
-    set_variable(run, statement->target, (struct variable){.promise = made});
+    set_variable(run, statement->target,
+                 (struct variable){.promise = made, .made_at = origin_of(run, statement)});
     ph_promise_release(made);
 }
 
@@ -55,7 +57,7 @@ static void follow_operand(struct run *run, const struct statement *statement, u
 void verb_promise(struct run *run, const struct statement *statement, struct scope *scope)
 {
     (void)scope;
-    name_and_release(run, statement, new_promise(run));
+    name_and_release(run, statement, new_promise(run, statement));
 }
 
 void verb_settle(struct run *run, const struct statement *statement, struct scope *scope)
@@ -64,18 +66,20 @@ void verb_settle(struct run *run, const struct statement *statement, struct scop
     struct variable *deferred = operand(run, statement, 0);
     if (!deferred)
         return;
-    if (statement->verb == VERB_REJECT)
+    if (statement->verb == VERB_REJECT) {
+        deferred->made_at->rejected_by = statement->line;
         ph_promise_reject(deferred->promise, THROWN);
-    else if (statement->operand_count == 1)
+    } else if (statement->operand_count == 1) {
         ph_promise_resolve(deferred->promise, NULL);
-    else
+    } else {
         follow_operand(run, statement, 1, deferred->promise);
+    }
 }
 
 static void run_finally(ph_promise *next, void *arg)
 {
-    struct site *site = arg;
-    call_block(site->run, site_statement(site), next);
+    struct origin *origin = arg;
+    execute_block(origin->run, origin_statement(origin), next);
 }
 
 static void run_then(ph_promise *next, void *value, void *arg)
@@ -96,14 +100,14 @@ void verb_react(struct run *run, const struct statement *statement, struct scope
     ph_promise *source = promise_operand(run, statement, 0);
     if (!source)
         return;
-    struct site *site = site_of(run, statement);
+    struct origin *origin = origin_of(run, statement);
     ph_promise *next = NULL;
     if (statement->verb == VERB_THEN)
-        run_check(run, ph_promise_then(source, "scenario then", run_then, NULL, site, &next));
+        run_check(run, ph_promise_then(source, origin->name, run_then, NULL, origin, &next));
     else if (statement->verb == VERB_CATCH)
-        run_check(run, ph_promise_then(source, "scenario catch", NULL, run_catch, site, &next));
+        run_check(run, ph_promise_then(source, origin->name, NULL, run_catch, origin, &next));
     else
-        run_check(run, ph_promise_finally(source, "scenario finally", run_finally, site, &next));
+        run_check(run, ph_promise_finally(source, origin->name, run_finally, origin, &next));
     ph_promise_release(source);
     name_and_release(run, statement, next);
 }
@@ -120,10 +124,11 @@ void verb_combine(struct run *run, const struct statement *statement, struct sco
     for (; count < statement->operand_count && !run->stopped; count++)
         inputs[count] = promise_operand(run, statement, count);
     ph_promise *result = NULL;
+    const char *name = origin_of(run, statement)->name;
     if (!run->stopped && statement->verb == VERB_ALL)
-        run_check(run, ph_promise_all(inputs, count, "scenario all", &result));
+        run_check(run, ph_promise_all(inputs, count, name, &result));
     else if (!run->stopped)
-        run_check(run, ph_promise_race(inputs, count, "scenario race", &result));
+        run_check(run, ph_promise_race(inputs, count, name, &result));
     while (count > 0)
         ph_promise_release(inputs[--count]);
     free(inputs);
@@ -136,12 +141,18 @@ static void end_frame(struct handle *handle)
     handle_set_active(handle, false);
 }
 
-/* Runs the block up to its next await, or to its end. */
-static void advance(struct frame *frame, const struct statement *first)
+/* Runs the block from where it is up to its next await, or to its end. */
+static void advance(struct frame *frame)
 {
-    struct scope scope = {.result = frame->result, .frame = frame};
+    const struct statement *async = frame->handle.statement;
+    const struct statement *await = frame->await;
+    struct scope scope = {
+        .owner = async, .result = frame->result, .frame = frame, .rounds = frame->rounds};
     frame->await = NULL;
-    execute(frame->handle.run, frame->handle.statement, first, &scope);
+    if (await)
+        execute_after(frame->handle.run, await, &scope);
+    else
+        execute(frame->handle.run, async, async + 1, &scope);
     if (frame->await)
         return;
     ph_promise_resolve(frame->result, NULL);
@@ -152,12 +163,14 @@ void verb_async(struct run *run, const struct statement *statement, struct scope
 {
     (void)scope;
     static const struct handle_ops ops = {.cancel = end_frame};
-    ph_promise *result = new_promise(run);
-    struct frame *frame = result ? handle_new(run, statement, sizeof *frame, &ops) : NULL;
+    ph_promise *result = new_promise(run, statement);
+    size_t size = sizeof(struct frame) + run->program->loops_max * sizeof(uint32_t);
+    struct frame *frame = result ? handle_new(run, statement, size, &ops) : NULL;
     if (frame) {
         handle_unref(&frame->handle);
         frame->result = ph_promise_hold(result);
-        advance(frame, statement + 1);
+        record_statement(run);
+        advance(frame);
     }
     name_and_release(run, statement, result);
 }
@@ -165,12 +178,7 @@ void verb_async(struct run *run, const struct statement *statement, struct scope
 static void resume(ph_promise *next, void *value, void *arg)
 {
     (void)next, (void)value;
-    struct frame *frame = arg;
-    struct run *run = frame->handle.run;
-    if (enter_callback(run, frame->await)) {
-        advance(frame, frame->await + 1);
-        leave_callback(run);
-    }
+    advance(arg);
 }
 
 static void abandon(ph_promise *next, int error, void *arg)
@@ -181,12 +189,24 @@ static void abandon(ph_promise *next, int error, void *arg)
     end_frame(&frame->handle);
 }
 
+/* Takes over the reference, and returns one to a new promise that follows it. */
+static ph_promise *wrap(struct run *run, const struct statement *statement, ph_promise *promise)
+{
+    ph_promise *wrapper = new_promise(run, statement);
+    if (wrapper)
+        ph_promise_follow(wrapper, promise);
+    ph_promise_release(promise);
+    return wrapper;
+}
+
 void verb_await(struct run *run, const struct statement *statement, struct scope *scope)
 {
     ph_promise *awaited = promise_operand(run, statement, 0);
+    if (awaited && run->model->wraps_awaited)
+        awaited = wrap(run, statement, awaited);
     if (awaited)
-        run_check(run,
-                  ph_promise_then(awaited, "scenario await", resume, abandon, scope->frame, NULL));
+        run_check(run, ph_promise_then(awaited, origin_of(run, statement)->name, resume, abandon,
+                                       scope->frame, NULL));
     ph_promise_release(awaited);
     scope->frame->await = statement;
     scope->left = true;
@@ -194,9 +214,11 @@ void verb_await(struct run *run, const struct statement *statement, struct scope
 
 void verb_leave(struct run *run, const struct statement *statement, struct scope *scope)
 {
-    if (statement->verb == VERB_THROW)
+    if (statement->verb == VERB_THROW) {
+        origin_of(run, scope->owner)->rejected_by = statement->line;
         ph_promise_reject(scope->result, THROWN);
-    else
+    } else {
         follow_operand(run, statement, 0, scope->result);
+    }
     scope->left = true;
 }

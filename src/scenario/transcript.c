@@ -1,32 +1,51 @@
 #include "scenario/transcript.h"
 
-#include "base/clock.h"
 #include "base/format.h"
+#include "scenario/language.h"
 
 #include <errno.h>
 
-enum { NOTES_MAX = 2000 }; /* the run itself limits its lines of output */
+/* The run itself limits its lines of output. */
+enum { NOTES_MAX = 2000, EVENTS_MAX = 10000 };
 
-const char *const step_kind_names[STEP_KIND_COUNT] = {"log", "busy", "wait", "timer", "pool"};
-const char *const run_status_names[RUN_STATUS_COUNT] = {"ok", "unhandled_rejection", "bad_scenario",
-                                                        "limit", "failed"};
+const char *const step_kind_names[STEP_KIND_COUNT] = {
+    "log",       "busy",  "wait",   "timer", "pool", "statement", "render",
+    "rejection", "pause", "queued", "moved", "run",  "cancelled", "waiting"};
+const char *const place_names[PLACE_COUNT] = {"timers", "pool",   "poll",  "immediates", "close",
+                                              "tasks",  "frames", "ticks", "microtasks"};
+const char *const run_status_names[RUN_STATUS_COUNT] = {
+    "ok", "unhandled_rejection", "bad_scenario", "limit", "failed", "stopped"};
+
+/* The arrays of the JSON that a step is in. */
+enum { AMONG_LINES = 1, AMONG_STEPS = 2, AMONG_EVENTS = 4 };
 
 struct kept_step {
     struct step step;
+    unsigned among;
     char note[STEP_NOTE_SIZE];
 };
+
+static bool has_room(size_t *kept, size_t *dropped, size_t most)
+{
+    bool fits = *kept < most;
+    ++*(fits ? kept : dropped);
+    return fits;
+}
 
 int transcript_add(struct transcript *transcript, const struct step *step)
 {
     struct kept_step kept = {.step = *step};
-    if (step->kind != STEP_LOG) {
-        if (transcript->notes == NOTES_MAX) {
-            transcript->dropped++;
-            return 0;
-        }
-        transcript->notes++;
+    if (step->kind == STEP_LOG)
+        kept.among = AMONG_LINES | AMONG_STEPS;
+    else if (step->kind <= STEP_POOL &&
+             has_room(&transcript->notes, &transcript->notes_dropped, NOTES_MAX))
+        kept.among = AMONG_STEPS;
+    if (has_room(&transcript->events, &transcript->events_dropped, EVENTS_MAX))
+        kept.among |= AMONG_EVENTS;
+    if (!kept.among)
+        return 0;
+    if (step->kind != STEP_LOG)
         put_span(kept.note, step->text);
-    }
     struct span bytes = {(const char *)&kept, sizeof kept};
     return buffer_append(&transcript->steps, bytes) ? 0 : -ENOMEM;
 }
@@ -34,58 +53,99 @@ int transcript_add(struct transcript *transcript, const struct step *step)
 void transcript_free(struct transcript *transcript)
 {
     buffer_free(&transcript->steps);
+    *transcript = (struct transcript){0};
 }
 
-/* A scenario's text need not be UTF-8, but JSON's must. */
-static json_t *text_json(struct span text)
+static void write_ms(struct buffer *out, const char *prefix, uint64_t ns)
 {
-    json_t *json = json_stringn(text.data, text.length);
-    struct buffer escaped = {0};
-    char *room = json ? NULL : buffer_reserve(&escaped, PRINTABLE_GROWTH * text.length);
-    if (room)
-        json = json_stringn(room, (size_t)(put_printable(room, text) - room));
-    buffer_free(&escaped);
-    return json;
+    format_ms(out, prefix, ns - ns % NS_PER_US);
 }
 
-static double rounded_ms(uint64_t ns)
+static void write_line_or_null(struct buffer *out, const char *prefix, uint32_t line)
 {
-    uint64_t us = ns / NS_PER_US;
-    return (double)us / 1000;
+    if (line)
+        format_count(out, prefix, line);
+    else
+        format_string(out, prefix, NULL);
 }
 
-static json_t *step_json(const struct kept_step *kept)
+static void write_entry(struct buffer *out, const struct step_entry *entry)
+{
+    format_count(out, ",\"entry\":{\"id\":", entry->id);
+    format_string(out, ",\"queue\":", place_names[entry->place]);
+    format_json_text(out, ",\"label\":", entry->label);
+    format_count(out, ",\"line\":", entry->line);
+    format_count(out, ",\"queued_by\":", entry->queued_by);
+    if (entry->due)
+        write_ms(out, ",\"due_ms\":", entry->due);
+    else
+        format_string(out, ",\"due_ms\":", NULL);
+    format_flag(out, ",\"internal\":", entry->internal);
+    format_text(out, "}");
+}
+
+static void write_step(struct buffer *out, const struct kept_step *kept)
 {
     const struct step *step = &kept->step;
-    return json_pack("{ss so sI ss sf sf sI sI so}", "kind", step_kind_names[step->kind], "text",
-                     text_json(step->kind == STEP_LOG ? step->text : span_of(kept->note)),
-                     "iteration", (json_int_t)step->iteration, "phase", step->phase, "ms",
-                     rounded_ms(step->at), "duration_ms", rounded_ms(step->duration), "line",
-                     (json_int_t)step->line, "queued_by", (json_int_t)step->queued_by, "callback",
-                     text_json(step->callback));
+    format_string(out, "{\"kind\":", step_kind_names[step->kind]);
+    format_json_text(out, ",\"text\":", step->kind == STEP_LOG ? step->text : span_of(kept->note));
+    format_count(out, ",\"iteration\":", step->iteration);
+    format_string(out, ",\"phase\":", step->phase);
+    format_string(out, ",\"interrupts\":", step->interrupts);
+    write_ms(out, ",\"ms\":", step->at);
+    write_ms(out, ",\"duration_ms\":", step->duration);
+    format_count(out, ",\"line\":", step->line);
+    format_count(out, ",\"queued_by\":", step->queued_by);
+    format_json_text(out, ",\"callback\":", step->callback);
+    if (step->entry.id)
+        write_entry(out, &step->entry);
+    format_text(out, "}");
 }
 
-json_t *transcript_json(const struct transcript *transcript, const struct run_result *result,
-                        size_t worker)
+static void write_steps(struct buffer *out, const char *prefix, const struct transcript *transcript,
+                        unsigned among)
 {
-    json_t *lines = json_array();
-    json_t *steps = json_array();
-    const struct scenario_error *error = &result->error;
-    json_t *json =
-        json_pack("{sI sf ss so so so so sI}", "worker", (json_int_t)worker, "ms",
-                  rounded_ms(result->duration), "status", run_status_names[result->status], "error",
-                  result->status == RUN_OK ? json_null() : text_json(span_of(error->text)),
-                  "error_line", error->line ? json_integer(error->line) : json_null(), "lines",
-                  lines, "steps", steps, "steps_dropped", (json_int_t)transcript->dropped);
-
+    format_text(out, prefix);
     const struct kept_step *kept = (const void *)transcript->steps.data;
-    for (size_t i = 0; json && i < transcript->steps.length / sizeof *kept; i++) {
-        json_t *step = step_json(&kept[i]);
-        if (json_array_append_new(steps, step) < 0 ||
-            (kept[i].step.kind == STEP_LOG && json_array_append(lines, step) < 0)) {
-            json_decref(json);
-            json = NULL;
+    for (size_t i = 0, written = 0; i < transcript->steps.length / sizeof *kept; i++) {
+        if (kept[i].among & among) {
+            format_text(out, written++ ? "," : "");
+            write_step(out, &kept[i]);
         }
     }
-    return json;
+    format_text(out, "]");
+}
+
+static void write_matching_verbs(struct buffer *out, const struct scenario_error *error)
+{
+    format_text(out, error->is_javascript ? ",\"matching_verbs\":[" : ",\"matching_verbs\":null");
+    for (size_t verb = 0, written = 0; verb < VERB_COUNT; verb++) {
+        if (error->matching_verbs & VERB_BIT(verb)) {
+            format_text(out, written++ ? "," : "");
+            format_string(out, "{\"javascript\":", syntaxes[verb].javascript);
+            format_string(out, ",\"usage\":", syntaxes[verb].usage);
+            format_text(out, "}");
+        }
+    }
+    format_text(out, error->is_javascript ? "]" : "");
+}
+
+void transcript_write(const struct transcript *transcript, struct buffer *out)
+{
+    const struct run_result *result = &transcript->result;
+    write_ms(out, "\"ms\":", result->duration);
+    format_string(out, ",\"status\":", run_status_names[result->status]);
+    if (result->status == RUN_OK)
+        format_string(out, ",\"error\":", NULL);
+    else
+        format_json_text(out, ",\"error\":", span_of(result->error.text));
+    write_line_or_null(out, ",\"error_line\":", result->error.line);
+    write_line_or_null(out, ",\"end_line\":", result->end_line);
+    format_string(out, ",\"setting\":", result->setting);
+    write_matching_verbs(out, &result->error);
+    write_steps(out, ",\"lines\":[", transcript, AMONG_LINES);
+    write_steps(out, ",\"steps\":[", transcript, AMONG_STEPS);
+    format_count(out, ",\"steps_dropped\":", transcript->notes_dropped);
+    write_steps(out, ",\"events\":[", transcript, AMONG_EVENTS);
+    format_count(out, ",\"events_dropped\":", transcript->events_dropped);
 }

@@ -58,7 +58,7 @@ def test_refused_without_the_flag(phased):
 
 
 def test_examples_are_the_recorded_files(daemon):
-    expected = [c for c in CASES if c.name.startswith(("article", "claim"))]
+    expected = [c for c in CASES if c.name.startswith(("article", "claim", "tour"))]
     examples = daemon.admin("/scenario/examples").json()["examples"]
     assert {e["name"]: e["text"] for e in examples} == {c.stem: c.read_text() for c in expected}
 

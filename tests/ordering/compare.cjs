@@ -1,8 +1,8 @@
 #!/usr/bin/env node
-// Checks a scenario runner against recorded cases and against Node.js itself.
+// Checks a scenario runner against recorded cases, and against a model's real event loop.
 //
 //   node compare.cjs --runner 'phasectl run' DIR...
-//   node compare.cjs --runner 'phasectl run' --generated N [--seed S]
+//   node compare.cjs --runner 'phasectl run --model M' --model M --generated N [--seed S]
 //
 // The runner is a shell command; the scenario's path is added as its last
 // argument. Scenarios run one at a time. Exit status: 0 when all pass, 1 when
@@ -14,10 +14,11 @@ const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
 const { parseArgs } = require('node:util');
+const { withEngine } = require('./engines.cjs');
+const { translate, MODELS } = require('./oracle.cjs');
 const { generate, fileName } = require('./generate.cjs');
 
-const ORACLE = path.join(__dirname, 'oracle.cjs');
-const USAGE = "usage: compare.cjs --runner 'COMMAND' [--generated N] [--seed S] [--timeout SECONDS] [DIR...]";
+const USAGE = "usage: compare.cjs --runner 'COMMAND' [--model NAME] [--generated N] [--seed S] [--timeout SECONDS] [DIR...]";
 
 function usageError(cause) {
   console.error(`compare.cjs: ${cause}\n${USAGE}`);
@@ -79,19 +80,23 @@ function listCases(directory) {
   return names.map((name) => path.join(directory, name));
 }
 
+// Returns null for a case that the model has no recording of.
 function checkRecorded(file, options) {
-  const expected = file.replace(/\.scn$/, '.out');
-  return fs.existsSync(expected) ? check(file, readExpected(expected), options) : [`${expected} is missing`];
+  const folder = path.join(path.dirname(file), options.model === 'node' ? '' : options.model);
+  const expected = path.join(folder, `${path.basename(file, '.scn')}.out`);
+  if (fs.existsSync(expected)) return check(file, readExpected(expected), options);
+  return options.model === 'node' ? [`${expected} is missing`] : null;
 }
 
-// A failing scenario stays on disk, with Node's output beside it.
-function checkGenerated(file, seed, options) {
-  fs.writeFileSync(file, generate(seed));
-  const oracle = run(process.execPath, [ORACLE, file], 60);
-  if (oracle.status !== 0) return [`the oracle failed: ${oracle.error?.message ?? oracle.stderr}`];
-  const problems = check(file, [{ stdout: oracle.stdout, status: 0 }], options);
+// A failing scenario stays on disk, with the real output beside it.
+async function checkGenerated(file, seed, runReal, options) {
+  fs.writeFileSync(file, generate(seed, options.model));
+  const translated = translate(file, options.model);
+  const real = translated.program ? await runReal(translated.program) : translated;
+  if (real.status !== 0) return [`the oracle failed: ${real.stderr}`];
+  const problems = check(file, [{ stdout: real.stdout, status: 0 }], options);
   if (problems.length === 0) fs.rmSync(file);
-  else fs.writeFileSync(file.replace(/\.scn$/, '.out'), oracle.stdout);
+  else fs.writeFileSync(file.replace(/\.scn$/, '.out'), real.stdout);
   return problems;
 }
 
@@ -99,7 +104,7 @@ function readOptions() {
   let parsed;
   try {
     const text = { type: 'string' };
-    parsed = parseArgs({ allowPositionals: true, options: { runner: text, generated: text, seed: text, timeout: text } });
+    parsed = parseArgs({ allowPositionals: true, options: { runner: text, model: text, generated: text, seed: text, timeout: text } });
   } catch (error) {
     usageError(error.message);
   }
@@ -109,21 +114,24 @@ function readOptions() {
   };
   const options = {
     runner: parsed.values.runner,
+    model: parsed.values.model ?? 'node',
     generated: number('generated', '0'),
     seed: number('seed', '1'),
     timeout: number('timeout', '10'),
     files: parsed.positionals.flatMap(listCases),
   };
   if (!options.runner) usageError('--runner is required');
+  if (!MODELS.includes(options.model)) usageError(`--model takes one of ${MODELS.join(', ')}`);
   if (options.files.length + options.generated === 0) usageError('nothing to compare');
   return options;
 }
 
-function main() {
+async function main() {
   const options = readOptions();
   let passed = 0;
   let failed = 0;
   const report = (file, problems) => {
+    if (problems === null) return;
     if (problems.length === 0) {
       passed++;
     } else {
@@ -135,14 +143,19 @@ function main() {
   for (const file of options.files) report(file, checkRecorded(file, options));
   if (options.generated > 0) {
     const directory = fs.mkdtempSync(path.join(os.tmpdir(), 'ordering-'));
-    for (let seed = options.seed; seed < options.seed + options.generated; seed++) {
-      const file = path.join(directory, fileName(seed));
-      report(file, checkGenerated(file, seed, options));
-    }
+    await withEngine(options.model, async (runReal) => {
+      for (let seed = options.seed; seed < options.seed + options.generated; seed++) {
+        const file = path.join(directory, fileName(seed));
+        report(file, await checkGenerated(file, seed, runReal, options));
+      }
+    });
     if (fs.readdirSync(directory).length === 0) fs.rmdirSync(directory);
   }
-  console.log(`${passed} passed, ${failed} failed`);
+  console.log(`${options.model}: ${passed} passed, ${failed} failed`);
   process.exitCode = failed > 0 ? 1 : 0;
 }
 
-main();
+main().catch((error) => {
+  console.error(`compare.cjs: ${error.message}`);
+  process.exitCode = 2;
+});

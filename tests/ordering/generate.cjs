@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 // Writes random scenarios that have exactly one legal output.
 //
-//   node generate.cjs SEED             print one
-//   node generate.cjs SEED COUNT DIR   write seeds SEED..SEED+COUNT-1 into DIR
+//   node generate.cjs [--model NAME] SEED             print one
+//   node generate.cjs [--model NAME] SEED COUNT DIR   write seeds SEED..SEED+COUNT-1 into DIR
 //
 // No order here depends on anything being fast, so a stall of any length at any
 // point changes nothing:
@@ -16,9 +16,15 @@
 // 3. A burst therefore ends within ROUNDS loop iterations. A chain of
 //    ROUNDS + 1 immediates waits that out and only then starts the next event,
 //    so nothing is ever in flight beside it.
-// 4. No timer is armed from a tick or microtask that may run in the timers
-//    phase, where Node versions disagree (see docs/ordering.md).
-// 5. Every promise that might reject gets a `catch` at once.
+// 4. In today's Node, no timer is armed from a tick or microtask that
+//    may run in the timers phase, where versions disagree (see docs/ordering.md).
+// 5. Every promise that might reject gets a `catch` at once, unless the model
+//    survives an unhandled rejection.
+// 6. Node 10 restarts an overdue list with 1 ms, which a `busy` in the first tick
+//    after it outlasts. It restarts an unref'd timer by a stale clock, so a timer
+//    that can be restarted is never unref'd.
+// 7. In a browser, messages take the place of immediates, and animation frames
+//    are requested only as the event of a stage.
 'use strict';
 
 const fs = require('node:fs');
@@ -75,11 +81,14 @@ class Random {
 //   mayArm    it may arm timers
 //   names     handles and promises certain to be set when it runs
 class Generator {
-  constructor(seed) {
+  constructor(seed, model) {
     this.seed = seed;
+    this.model = model;
+    this.browser = model === 'browser';
     this.random = new Random(seed);
     this.counter = 0;
     this.budget = 0;
+    this.functions = [];
   }
 
   fresh(prefix) {
@@ -120,12 +129,12 @@ class Generator {
 
   action(scope) {
     const { random } = this;
-    const choices = [this.tick, this.tick, this.deferred, this.chain, this.chain, this.asyncBlock];
+    const choices = [this.tick, this.tick, this.deferred, this.chain, this.chain, this.asyncBlock, this.repeat, this.call, this.recursion];
     const has = (...kinds) => scope.names.some((entry) => kinds.includes(entry.kind));
     if (scope.rounds > 0) choices.push(this.immediate, this.immediate);
     if (scope.rounds > 0 && scope.mayArm) choices.push(this.timeouts, this.timeouts, this.interval);
-    if (scope.rounds > 0 && scope.mayArm && has('leaf')) choices.push(this.refresh, this.refresh);
-    if (has('handle', 'leaf')) choices.push(this.clearOrUnref);
+    if (scope.rounds > 0 && scope.mayArm && has('leaf') && !this.browser) choices.push(this.refresh, this.refresh);
+    if (has('handle', 'leaf', 'interval')) choices.push(this.clearOrUnref);
     if (has('deferred')) choices.push(this.settle, this.settle, this.settle);
     if (has('deferred', 'promise')) choices.push(this.combine);
     return random.pick(choices).call(this, scope);
@@ -141,15 +150,51 @@ class Generator {
     return entry;
   }
 
+  tickVerb() {
+    const ticks = this.browser ? [] : ['nextTick', 'nextTick'];
+    return this.random.pick([...ticks, ...(this.model === 'node10' ? [] : ['queueMicrotask']), 'then resolved']);
+  }
+
   tick(scope) {
-    const verb = this.random.pick(['nextTick', 'nextTick', 'queueMicrotask', 'then resolved']);
-    return [this.callback(scope, verb, verb.split(' ')[0], { mayArm: scope.mayArm && !scope.inTimers })];
+    const verb = this.tickVerb();
+    const mayArm = scope.mayArm && !(scope.inTimers && this.model === 'node');
+    return [this.callback(scope, verb, verb.split(' ')[0], { mayArm })];
+  }
+
+  // These blocks run at once, so they are built now, from the names set so far.
+  repeat(scope) {
+    return [statement(`repeat ${this.random.between(1, 3)}`, this.block('round', { ...scope, depth: scope.depth + 2 }))];
+  }
+
+  call(scope) {
+    const name = this.fresh('f');
+    const calls = Array.from({ length: this.random.between(1, 2) }, () => statement(`call ${name}`));
+    const definition = statement(`function ${name}`, this.block('called', { ...scope, depth: scope.depth + 2 }));
+    if (this.random.percent(50)) return this.random.shuffle([definition, ...calls]);
+    this.functions.push(definition);
+    return calls;
+  }
+
+  recursion() {
+    const name = this.fresh('f');
+    const again = statement(`call ${name}`);
+    const step = this.random.percent(25) ? again : statement(this.tickVerb(), [again]);
+    this.functions.push(statement(`function ${name} ${this.random.between(1, 5)}`, [this.log('chain'), step, this.log('link')]));
+    return [again];
   }
 
   immediate(scope) {
+    if (this.browser) {
+      const text = this.random.percent(50) ? 'postMessage' : `${this.declare(scope, 't', 'handle').name} = setTimeout 0`;
+      return [this.callback(scope, text, 'task', { rounds: scope.rounds - 1, mayArm: true })];
+    }
     const { name } = this.declare(scope, 'i', 'handle');
     const changes = { rounds: scope.rounds - 1, inTimers: false, mayArm: true };
     return [this.callback(scope, `${name} = setImmediate`, 'immediate', changes)];
+  }
+
+  afterList() {
+    return this.model === 'node10' ? [statement('nextTick', [this.outlast(1)])] : [];
   }
 
   // A leaf timer schedules no timers or immediates, so refreshing it is finite.
@@ -161,19 +206,19 @@ class Generator {
       const leaf = this.random.percent(35);
       const { name } = this.declare(scope, 't', leaf ? 'leaf' : 'handle', { ms });
       const changes = { rounds: leaf ? 0 : scope.rounds - 1, inTimers: true, mayArm: true };
-      made.push(this.callback(scope, `${name} = setTimeout ${ms}`, 'timeout', changes));
+      made.push(this.callback(scope, `${name} = setTimeout ${ms}`, 'timeout', changes, { before: this.afterList() }));
     }
     return [...made, this.outlast(delays.at(-1))];
   }
 
   // An interval's next period starts before its block does, hence the first busy.
   interval(scope) {
-    const ms = this.random.between(1, 2);
+    const ms = this.random.between(this.browser ? 0 : 1, 2);
     const times = this.random.between(1, scope.rounds);
-    const { name } = this.declare(scope, 't', 'handle');
+    const { name } = this.declare(scope, 't', 'interval');
     const changes = { rounds: scope.rounds - times, inTimers: true, mayArm: true };
     const text = `${name} = setInterval ${ms} ${times}`;
-    return [this.callback(scope, text, 'interval', changes, { before: [this.outlast(ms)] }), this.outlast(ms)];
+    return [this.callback(scope, text, 'interval', changes, { before: [this.outlast(ms), ...this.afterList()] }), this.outlast(ms)];
   }
 
   refresh(scope) {
@@ -186,8 +231,9 @@ class Generator {
   }
 
   clearOrUnref(scope) {
-    const { name } = this.random.pick(this.named(scope, 'handle', 'leaf'));
-    return [statement(`${this.random.pick(['clear', 'clear', 'unref'])} ${name}`)];
+    const { name, kind } = this.random.pick(this.named(scope, 'handle', 'leaf', 'interval'));
+    const mayUnref = this.model === 'node' || (this.model === 'node10' && kind === 'handle');
+    return [statement(`${mayUnref && this.random.percent(40) ? 'unref' : 'clear'} ${name}`)];
   }
 
   // ------------------------------------------------------------ promises
@@ -201,7 +247,8 @@ class Generator {
   }
 
   guard({ name, risky }) {
-    return risky ? [statement(`catch ${name}`, [this.log('caught')])] : [];
+    const handled = this.model === 'node' || this.random.percent(75);
+    return risky && handled ? [statement(`catch ${name}`, [this.log('caught')])] : [];
   }
 
   ending(scope) {
@@ -258,7 +305,8 @@ class Generator {
     for (let left = this.random.between(1, 3); left > 0; left--) {
       const { name, risky } = this.somePromise(scope, { allowRisky: this.random.percent(30) });
       awaitedRisky ||= risky;
-      body.push(statement(`await ${name}`), ...this.block('resumed', inner));
+      const step = [statement(`await ${name}`), ...this.block('resumed', inner)];
+      body.push(...(this.random.percent(25) ? [statement('repeat 2', step)] : step));
     }
     const { after, risky } = this.ending(scope);
     const entry = this.declare(scope, 'p', 'promise', { risky: risky || awaitedRisky });
@@ -270,12 +318,12 @@ class Generator {
 
   whenQuiet(statements) {
     if (statements.length === 0) return [];
-    for (let round = 0; round <= ROUNDS; round++) statements = [statement('setImmediate', statements)];
+    for (let round = 0; round <= ROUNDS; round++) statements = [statement(this.browser ? 'postMessage' : 'setImmediate', statements)];
     return statements;
   }
 
   readStage(next) {
-    const target = this.random.pick([fileName(this.seed), fileName(this.seed), 'no-such-file', '.']);
+    const target = this.random.pick([fileName(this.seed), '__filename', 'no-such-file', '.']);
     return [statement(`readFile ${target}`, [...this.burst('readFile'), ...this.whenQuiet(next)])];
   }
 
@@ -284,8 +332,35 @@ class Generator {
   }
 
   sleepStage(next) {
-    const body = [...this.burst('wake', true), ...this.whenQuiet(next)];
+    const body = [...this.afterList(), ...this.burst('wake', true), ...this.whenQuiet(next)];
     return [statement(`setTimeout ${this.random.between(0, 12)}`, body)];
+  }
+
+  // The last callback is never cancelled, and it leads on.
+  frameStage(next) {
+    const names = Array.from({ length: this.random.between(1, 3) }, () => this.fresh('frame'));
+    const cancel = () => (names.length > 1 && this.random.percent(30) ? [statement(`clear ${this.random.pick(names.slice(0, -1))}`)] : []);
+    return names.map((name) => statement(`${name} = requestAnimationFrame`, [
+      ...cancel(),
+      ...this.burst('frame'),
+      ...(name === names.at(-1) ? this.whenQuiet(next) : []),
+    ]));
+  }
+
+  // Timers nest until they are clamped, which shows when a message overtakes them.
+  nestingStage(next) {
+    const [name, done] = [this.fresh('f'), this.fresh('done')];
+    const times = this.random.between(5, 9);
+    const probe = () => [statement('postMessage', [this.log('message')]), this.outlast(4)];
+    const again = statement(`call ${name}`);
+    const body = [this.log('nested'), this.random.percent(40) ? statement(this.tickVerb(), [again]) : again];
+    const last = [this.log('probe'), statement(`resolve ${done}`)];
+    const start = this.random.percent(30)
+      ? [statement(`setInterval 0 ${times}`, [this.log('beat'), statement('setTimeout 0', last), ...probe()])]
+      : [statement(`function ${name} ${times}`, [statement(`setTimeout ${this.random.pick([0, 0, 1])}`, [...body, ...last]), ...probe()]), again];
+    let rest = this.whenQuiet(next);
+    for (let round = 0; rest.length > 0 && round < times; round++) rest = [statement('postMessage', rest)];
+    return [statement(`${done} = promise`), statement(`then ${done}`, rest), ...start];
   }
 
   // One connection, one message, then either both ends are destroyed together
@@ -306,7 +381,7 @@ class Generator {
         ...this.burst('data'),
         ...this.whenQuiet([
           ...this.random.shuffle([...hangUp.map((text) => statement(text)), statement('nextTick', [this.log('nextTick')])]),
-          statement('queueMicrotask', [this.log('queueMicrotask')]),
+          statement('then resolved', [this.log('microtask')]),
         ]),
       ]),
       statement(`on ${client} close`, [...this.burst('client close'), ...this.whenQuiet(next)]),
@@ -315,7 +390,9 @@ class Generator {
 
   // Stages hang off top-level promises, which keeps the file shallow.
   scenario() {
-    const stages = [this.readStage, this.readStage, this.workStage, this.sleepStage, this.socketStage];
+    const stages = this.browser
+      ? [this.frameStage, this.frameStage, this.sleepStage, this.nestingStage]
+      : [this.readStage, this.readStage, this.workStage, this.sleepStage, this.socketStage];
     const gates = Array.from({ length: this.random.between(0, 3) }, (_, index) => `stage${index + 1}`);
     const open = (index) => (index < gates.length ? [statement(`resolve ${gates[index]}`)] : []);
     return [
@@ -323,23 +400,25 @@ class Generator {
       ...this.burst('main'),
       ...this.whenQuiet(open(0)),
       ...gates.map((gate, index) => statement(`then ${gate}`, this.random.pick(stages).call(this, open(index + 1)))),
+      ...this.functions,
     ];
   }
 }
 
-function generate(seed) {
-  return `# generate.cjs ${seed}\n${render(new Generator(seed).scenario())}`;
+function generate(seed, model = 'node') {
+  return `# generate.cjs --model ${model} ${seed}\n${render(new Generator(seed, model).scenario())}`;
 }
 
 function main(argv) {
+  const model = argv[0] === '--model' ? argv.splice(0, 2)[1] : 'node';
   const [seed, count] = argv.slice(0, 2).map((text) => (/^\d{1,9}$/.test(text) ? Number(text) : NaN));
   if (argv.length === 1 && seed >= 0) {
-    process.stdout.write(generate(seed));
+    process.stdout.write(generate(seed, model));
   } else if (argv.length === 3 && seed >= 0 && count >= 0) {
     fs.mkdirSync(argv[2], { recursive: true });
-    for (let n = seed; n < seed + count; n++) fs.writeFileSync(path.join(argv[2], fileName(n)), generate(n));
+    for (let n = seed; n < seed + count; n++) fs.writeFileSync(path.join(argv[2], fileName(n)), generate(n, model));
   } else {
-    console.error('usage: generate.cjs SEED [COUNT DIR]');
+    console.error('usage: generate.cjs [--model NAME] SEED [COUNT DIR]');
     process.exitCode = 2;
   }
 }
