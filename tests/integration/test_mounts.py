@@ -11,6 +11,7 @@ import pytest
 
 from fetchers import fetcher, jobs, let_changes_show, let_stamps_settle, lookups
 from harness import SOURCE, Process, run, wait_until, write_file
+from injector import Injector
 
 RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 BIN, ISO = b"s" * 2**14, b"s" * 2**20
@@ -162,6 +163,17 @@ def test_a_full_queue_refuses_only_what_needs_that_disk(phased, root, mounts):
     assert all(answer(connection).body == BIN for connection in waiting)
     assert daemon.metrics().sum("phased_file_failures_total", reason="pool_queue") == 1
     assert daemon.get("/slow/refused.bin").body == BIN
+
+
+def test_a_long_queue_is_no_hang_while_it_moves(phased, root, folder, mounts):
+    mounts.slow(root / "slow", delay_ms=20)
+    injector = Injector(folder)
+    daemon = phased("--workers", 1, "--pool-threads", 2, prefix=mounts.enter, env=injector.env)
+    waiting = [ask(daemon, f"/slow/{number}.bin") for number in range(12)]
+    for connection in waiting:
+        assert answer(connection).body == BIN
+        injector.control.uptime_shift += 3
+        assert daemon.get("/absent").status == 404  # wakes the loop
 
 
 def test_requests_for_one_cold_file_share_a_load(phased, root, mounts):

@@ -1,6 +1,7 @@
 #include "files/cache/entry.h"
 
 #include "files/cache/headers.h"
+#include "files/compress/compress.h"
 #include "files/site/path.h"
 
 #include <errno.h>
@@ -12,7 +13,9 @@ void finding_init(struct finding *finding, const struct tree *tree, struct span 
 {
     *finding =
         (struct finding){.path = path, .lookup = {.tree = tree, .path = tree_path(tree, path)}};
-    finding->lookup.is_page = span_equals(site_media_type(tree->site, path), SPAN("text/html"));
+    struct span type = site_media_type(tree->site, path);
+    finding->lookup.is_page = span_equals(type, SPAN("text/html"));
+    finding->lookup.compressible = compress_gains(type, COMPRESS_FILE_MIN);
     finding->looked_up_at = now;
     finding->was_cached = previous && previous->status == ENTRY_FILE;
     if (!previous || !entry_is_recently_read(previous, now))
@@ -34,52 +37,57 @@ static void free_entry(struct ref *ref)
     free(entry);
 }
 
-static bool take_file(struct descriptors *descriptors, struct buffers *buffers,
-                      struct finding *finding, struct variant *variant)
+/* NULL without memory. */
+static struct descriptor *take_descriptor(struct descriptors *descriptors,
+                                          const struct finding *finding, struct found_file *file)
 {
-    struct found_file *file = &finding->lookup.files[variant->coding];
+    /* A remote file was looked up without a lane only if its root had just become remote. */
+    uint64_t lane = file->medium == MEDIUM_REMOTE ? finding->lane | 1 : NO_LANE;
+    struct descriptor *descriptor = descriptor_new(descriptors, file->fd, lane);
+    if (descriptor)
+        file->fd = -1;
+    return descriptor;
+}
+
+static void take_file(struct buffers *buffers, struct found_file *file, struct variant *variant)
+{
     variant->stamp = file->stamp;
     variant->medium = file->medium;
     variant->tag = file->tag;
     variant->utf8_page = file->utf8_page;
     variant->start_hash = file->start_hash;
     variant->content.length = (size_t)file->stamp.size;
-    if (file->content) {
-        variant->content_bytes = buffers_count_content(buffers, file->content);
-        variant->content.data = file->content->bytes;
-        variant->content.owner = &file->content->ref;
-        file->content = NULL;
-        return true;
-    }
-    /* A remote file was looked up without a lane only if its root had just become remote. */
-    uint64_t lane = file->medium == MEDIUM_REMOTE ? finding->lane | 1 : NO_LANE;
-    variant->descriptor = descriptor_new(descriptors, file->fd, lane);
-    if (variant->descriptor)
-        file->fd = -1;
-    return variant->descriptor != NULL;
+    if (!file->content)
+        return;
+    variant->content_bytes = buffers_count_content(buffers, file->content);
+    variant->content.data = file->content->bytes;
+    variant->content.owner = &file->content->ref;
+    file->content = NULL;
 }
 
 static bool add_variant(struct descriptors *descriptors, struct buffers *buffers,
                         struct finding *finding, struct entry *entry, enum coding coding)
 {
+    struct found_file *file = &finding->lookup.files[coding];
     struct variant *variant = &entry->variants[entry->variant_count++];
     *variant = (struct variant){.coding = coding};
-    if (finding->lookup.files[coding].unchanged) {
+    if (file->unchanged) {
         *variant = *entry_variant(finding->previous, coding);
         ref_hold(variant->content.owner);
         descriptor_hold(variant->descriptor);
         entry->read_at = finding->previous->read_at;
         entry->renewals = finding->previous->renewals + 1;
-    } else if (!take_file(descriptors, buffers, finding, variant)) {
-        return false;
+    } else {
+        take_file(buffers, file, variant);
     }
-    struct found_file *file = &finding->lookup.files[coding];
-    if (file->fd >= 0 && !variant->descriptor &&
-        (variant->descriptor = descriptor_new(descriptors, file->fd, NO_LANE)))
-        file->fd = -1;
     entry->streams |= !variant->content.data;
     entry->bytes += variant->content_bytes;
-    return true;
+    struct descriptor *found = file->fd >= 0 ? take_descriptor(descriptors, finding, file) : NULL;
+    if (variant->descriptor || (variant->content.data && file->medium == MEDIUM_REMOTE))
+        descriptor_drop(found);
+    else
+        variant->descriptor = found;
+    return variant->content.data || variant->descriptor;
 }
 
 static int assemble(struct descriptors *descriptors, struct buffers *buffers,

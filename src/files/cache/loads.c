@@ -18,6 +18,7 @@ void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buff
                             .folders = cache->folders,
                             .cache = cache,
                             .sealer = sealer,
+                            .lanes.folders = cache->folders,
                             .renewal.folders = cache->folders};
     table_init(&loads->table);
     list_init(&loads->by_age);
@@ -129,31 +130,6 @@ void load_wait_end(struct load_wait *wait)
     list_remove(&wait->node);
 }
 
-static void note_mount(struct loads *loads, struct load *load)
-{
-    const struct finding *finding = &load->finding;
-    load->job.mount = finding->mount;
-    list_each (node, &load->waits)
-        container_of(node, struct load_wait, node)->request->mount = mount_name(finding->mount);
-    if (finding->lane != NO_LANE && !finding->crossed && lookup_error(&finding->lookup) != -EXDEV) {
-        size_t slot = finding->lane / 2 % COUNT_OF(loads->remote_roots);
-        loads->remote_roots[slot].lane = finding->lane;
-        loads->remote_roots[slot].mount = finding->mount;
-    }
-}
-
-/* The best that is known before a lookup. */
-static struct mount *guess_mount(const struct loads *loads, const struct finding *finding,
-                                 const struct folder *nearest, const struct entry *expired)
-{
-    if (finding->crossed)
-        return expired->mount;
-    size_t slot = finding->lane / 2 % COUNT_OF(loads->remote_roots);
-    if (finding->lane != NO_LANE && loads->remote_roots[slot].lane == finding->lane)
-        return loads->remote_roots[slot].mount;
-    return nearest ? nearest->mount : NULL;
-}
-
 static void finish(struct disk_job *job);
 
 static int submit(struct loads *loads, struct load *load)
@@ -165,32 +141,13 @@ static int submit(struct loads *loads, struct load *load)
     return err ? err : disk_job_submit(loads->queues, &load->job, &kind, load->finding.lane);
 }
 
-static uint64_t lane_of(const struct tree *tree, struct span prefix)
-{
-    uint64_t root = XXH3_64bits(tree->folder, strlen(tree->folder));
-    return XXH3_64bits_withSeed(prefix.data, prefix.length, root) | 1;
-}
-
-/* The name where the lookup stopped. For a file's own name, all those in its folder are one. */
-static uint64_t lane_beyond(const struct finding *finding)
-{
-    struct span folder = path_folder(finding->lookup.path);
-    size_t reached = finding->lookup.folder_length;
-    struct span rest = span_skip(folder, reached);
-    return lane_of(finding->lookup.tree,
-                   (struct span){folder.data, reached + span_cut(&rest, '/').length});
-}
-
 /* Whether the pool should have another go. */
 static bool prepare_retry(struct loads *loads, struct load *load)
 {
     struct finding *finding = &load->finding;
     int err = lookup_error(&finding->lookup);
-    if (err == -EXDEV && !finding->crossed) {
-        finding->crossed = true;
-        finding->lane = lane_beyond(finding);
+    if (lanes_review(&loads->lanes, finding))
         return true;
-    }
     if (load->retried || (err != -EMFILE && err != -ENFILE && err != -ESTALE))
         return false;
     load->retried = true;
@@ -216,7 +173,9 @@ static void finish(struct disk_job *job)
     bool wanted = list_linked(&load->by_age);
     bool current = wanted && load->sites == loads->current;
     load->disk_time += disk_job_run_time(job);
-    note_mount(loads, load);
+    job->mount = load->finding.mount;
+    list_each (node, &load->waits)
+        container_of(node, struct load_wait, node)->request->mount = mount_name(job->mount);
     if (current && load->from_root)
         learn_folder(loads, &load->finding);
     int err = 0;
@@ -234,6 +193,8 @@ void loads_give_up(struct loads *loads, uint64_t cutoff)
         struct load *load = container_of(node, struct load, by_age);
         if (load->began_at >= cutoff)
             return;
+        if (!disk_job_is_stuck(&load->job, cutoff))
+            continue;
         settle(loads, load, -ETIMEDOUT);
         if (disk_job_cancel(&load->job))
             ref_drop(&load->ref);
@@ -293,23 +254,10 @@ static bool find_cached(struct finding *finding)
     return lookup_within(&finding->lookup, root ? root->fd : -1, folder->descriptor->fd, true);
 }
 
-/* Until the root is known to be local, it is a lane of its own. */
-static uint64_t choose_lane(struct loads *loads, const struct tree *tree, const struct entry *known,
-                            uint64_t now)
-{
-    if (known && known->lane != NO_LANE)
-        return known->lane;
-    struct folder *root = folder_nearest(loads->folders, tree, SPAN("/"));
-    /* Without openat2 the loop cannot tell, so the lookup itself stops short of a remote root. */
-    bool local = root && (disk_has_openat2() ? folder_check(loads->folders, root, now)
-                                             : root->medium != MEDIUM_REMOTE);
-    return local ? NO_LANE : lane_of(tree, SPAN(""));
-}
-
 uint64_t load_lane(struct loads *loads, const struct tree *tree, struct span path)
 {
-    return choose_lane(loads, tree, cache_find(loads->cache, tree->site, path),
-                       loop_now(loads->context->loop));
+    return lane_for(&loads->lanes, tree, cache_find(loads->cache, tree->site, path),
+                    loop_now(loads->context->loop));
 }
 
 /* Slow readers keep what the cache has evicted. While they keep too much, files are streamed. */
@@ -347,7 +295,9 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
         if (folder->node.name.length == path_folder(within).length)
             set_folder(&finding, folder);
     }
-    if (finding.folder && find_cached(&finding)) {
+    /* Where every read needs the pool, the loop can only find that a file is unchanged. */
+    if (finding.folder && (finding.previous || folder->medium != MEDIUM_OVERLAY) &&
+        find_cached(&finding)) {
         counter_add(&loads->context->figures->cached_loads, 1);
         finding.mount = folder->mount;
         uint64_t size = finding.lookup.files[CODING_IDENTITY].stamp.size;
@@ -355,16 +305,13 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
             expired || size > SMALL_FILE_MAX || cache_admits(loads->cache, (size_t)size);
         return keep(loads, &finding, admitted, &result->entry);
     }
-    finding.crossed = expired && expired->lane != NO_LANE;
-    finding.lane = choose_lane(loads, tree, expired, now);
+    lanes_plan(&loads->lanes, &finding, folder, expired, now);
     if (finding.folder && !finding.folder->descriptor)
         finding.folder = NULL;
-    finding.mount = guess_mount(loads, &finding, folder, expired);
     result->mount = mount_name(finding.mount);
-    if (!disk_has_openat2()) {
-        finding.lookup.keeps_descriptors = descriptors_to_spare(loads->folders->descriptors);
+    finding.lookup.descriptors_to_spare = descriptors_to_spare(loads->folders->descriptors);
+    if (!disk_has_openat2())
         renewal_start(&loads->renewal);
-    }
     return start(loads, &finding, &result->load);
 }
 

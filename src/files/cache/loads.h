@@ -2,6 +2,7 @@
  * cached, or from the pool. A load on the pool is a promise that all its requests wait on. */
 #pragma once
 
+#include "files/cache/lanes.h"
 #include "files/cache/renewal.h"
 #include "files/cache/sealed.h"
 #include "http/request.h"
@@ -16,10 +17,7 @@ struct loads {
     struct cache *cache;
     struct sealer *sealer;
     struct renewal renewal;
-    struct {
-        uint64_t lane;
-        struct mount *mount;
-    } remote_roots[16]; /* by lane, to say what a load waits for before it has run */
+    struct lanes lanes;
     struct table table;
     struct list by_age;
     const struct sites *current; /* a load for any others answers its requests, and is not kept */
@@ -81,5 +79,5 @@ int load_path(struct loads *loads, const struct tree *tree, struct span path, ui
               struct load_result *result);
 /* The lane for other pool work on a clean path that has just been loaded. */
 uint64_t load_lane(struct loads *loads, const struct tree *tree, struct span path);
-/* Rejects the loads that began before `cutoff` with -ETIMEDOUT. */
+/* Rejects the loads that began before `cutoff` with -ETIMEDOUT, unless their queue still moves. */
 void loads_give_up(struct loads *loads, uint64_t cutoff);

@@ -113,7 +113,7 @@ static const struct {
     {"bcachefs", BCACHEFS_MAGIC, MEDIUM_DISK},
     {"squashfs", SQUASHFS_MAGIC, MEDIUM_DISK},
     {"erofs", EROFS_SUPER_MAGIC_V1, MEDIUM_DISK},
-    {"overlay", OVERLAYFS_SUPER_MAGIC, MEDIUM_DISK},
+    {"overlay", OVERLAYFS_SUPER_MAGIC, MEDIUM_OVERLAY},
     {"tmpfs", TMPFS_MAGIC, MEDIUM_MEMORY},
     {"rootfs", TMPFS_MAGIC, MEDIUM_MEMORY},
     {"ramfs", RAMFS_MAGIC, MEDIUM_MEMORY},
@@ -166,7 +166,8 @@ bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, cha
                       size_t length, uint64_t offset)
 {
     /* Even with RWF_NOWAIT, recording the access can wait for the journal. */
-    if (medium == MEDIUM_REMOTE || (medium == MEDIUM_DISK && stamp->atime_due))
+    if (medium == MEDIUM_REMOTE || medium == MEDIUM_OVERLAY ||
+        (medium == MEDIUM_DISK && stamp->atime_due))
         return false;
     struct iovec vector = {.iov_len = length};
     vector.iov_base = out;

@@ -11,6 +11,7 @@ enum medium {
     MEDIUM_REMOTE, /* NFS, FUSE or unknown: even fstat and close may wait */
     MEDIUM_DISK,
     MEDIUM_DISK_NOATIME,
+    MEDIUM_OVERLAY, /* local, but it cannot tell whether a read would wait */
     MEDIUM_MEMORY,
 };
 

@@ -193,7 +193,10 @@ static int examine(const struct search *search, enum coding coding)
         file->content = NULL;
     }
     bool reserved = lookup->first_reserved_fd && file->fd >= lookup->first_reserved_fd;
-    bool kept = lookup->keeps_descriptors && lookup->follows_folder && !reserved;
+    /* A remote close is a round trip, which can follow the answer. And without openat2, the loop
+     * cannot open a local file again to check it. */
+    bool wanted = file->medium == MEDIUM_REMOTE || (lookup->follows_folder && !disk_has_openat2());
+    bool kept = wanted && lookup->descriptors_to_spare && !reserved;
     if ((file->unchanged || file->content) && !kept) {
         disk_close(file->fd);
         file->fd = -1;
@@ -224,6 +227,10 @@ static void find_files(struct search *search, unsigned absent)
     struct lookup *lookup = search->lookup;
     if (find_file(search, CODING_IDENTITY))
         return;
+    const struct found_file *file = &lookup->files[CODING_IDENTITY];
+    if (file->medium == MEDIUM_REMOTE && !lookup->compressible &&
+        file->stamp.size <= SMALL_FILE_MAX)
+        return; /* three round trips would cost more than a sibling could save */
     for (enum coding coding = CODING_IDENTITY + 1; coding < CODING_COUNT; coding++) {
         int err = absent & 1U << coding ? 0 : find_file(search, coding);
         if (err && err != -ENOENT && err != -EISDIR && err != -EACCES) {

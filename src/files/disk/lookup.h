@@ -11,7 +11,7 @@ enum { SMALL_FILE_MAX = 256 * 1024 };
 
 struct found_file {
     int error; /* -EISDIR for a folder; -ENOENT also for a special file or a link that escapes */
-    int fd;    /* -1 if it is unchanged or has content, unless descriptors are kept */
+    int fd;    /* -1 if it is unchanged or has content, unless the caller has a use for it */
     struct stamp stamp;
     enum medium medium;
     bool unchanged;          /* it has the known stamp, so nothing was read */
@@ -32,7 +32,8 @@ struct lookup {
     struct stamp known[CODING_COUNT]; /* of the versions that the caller has; or zeros */
     unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
     int first_reserved_fd;            /* as in files_limits */
-    bool keeps_descriptors;           /* of small files too */
+    bool descriptors_to_spare;        /* so a small file may keep its own */
+    bool compressible;                /* by its media type */
     bool local_root;                  /* give up with -EXDEV if the root turns out to be remote */
     bool is_page;                     /* HTML, whose encoding is to be found out */
     bool saves_memory; /* keep a descriptor in place of all but the smallest content */

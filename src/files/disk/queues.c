@@ -44,6 +44,12 @@ int disk_job_admit(const struct disk_queues *queues, uint64_t lane)
     return queued >= larger(1, queues->context->limits.max_pool_queue) ? -EBUSY : 0;
 }
 
+bool disk_job_is_stuck(const struct disk_job *job, uint64_t cutoff)
+{
+    const struct disk_job *latest = job->waits_for_lane ? obstacle(job->queues, job->lane) : job;
+    return !latest || latest->submitted_at < cutoff;
+}
+
 static void work(struct job *pool_job)
 {
     struct disk_job *job = container_of(pool_job, struct disk_job, job);

@@ -41,6 +41,8 @@ int disk_job_admit(const struct disk_queues *queues, uint64_t lane);
 /* Returns 0 or -EAGAIN. */
 int disk_job_submit(struct disk_queues *queues, struct disk_job *job,
                     const struct disk_job_kind *kind, uint64_t lane);
+/* Whether it has been on the pool since before `cutoff`, or waits behind jobs that all have. */
+bool disk_job_is_stuck(const struct disk_job *job, uint64_t cutoff);
 /* Returns true if the job had not started: then neither of its callbacks runs. */
 bool disk_job_cancel(struct disk_job *job);
 
