@@ -61,11 +61,11 @@ int stamp_take(int fd, struct stamp *stamp)
     return 0;
 }
 
-int stamp_take_cached(int fd, struct stamp *stamp)
+static int take_with_statx(int fd, int sync, struct stamp *stamp)
 {
     uint64_t now = clock_read(CLOCK_REALTIME_COARSE);
     struct statx status;
-    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status) < 0)
+    if (TEMP_FAILURE_RETRY(statx(fd, "", AT_EMPTY_PATH | sync, STATX_BASIC_STATS, &status)) < 0)
         return -errno;
     *stamp = (struct stamp){
         .device = makedev(status.stx_dev_major, status.stx_dev_minor),
@@ -80,6 +80,16 @@ int stamp_take_cached(int fd, struct stamp *stamp)
     };
     stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
     return 0;
+}
+
+int stamp_take_cached(int fd, struct stamp *stamp)
+{
+    return take_with_statx(fd, AT_STATX_DONT_SYNC, stamp);
+}
+
+int stamp_take_from_server(int fd, struct stamp *stamp)
+{
+    return take_with_statx(fd, AT_STATX_FORCE_SYNC, stamp);
 }
 
 static bool same_time(struct timespec a, struct timespec b)

@@ -28,6 +28,8 @@ struct stamp {
 int stamp_take(int fd, struct stamp *stamp);
 /* For a folder that may turn out to be remote: it does not ask the server. */
 int stamp_take_cached(int fd, struct stamp *stamp);
+/* For a remote file: it does ask, whatever the mount has cached. */
+int stamp_take_from_server(int fd, struct stamp *stamp);
 bool stamp_same_file(const struct stamp *a, const struct stamp *b);
 bool stamp_equals(const struct stamp *a, const struct stamp *b);
 /* Whether nothing can have changed between the two. */

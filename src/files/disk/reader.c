@@ -67,27 +67,39 @@ static bool reads_whole_file(const struct reader *reader)
     return reader->ranges[0].length == reader->version.stamp.size;
 }
 
-static int note_read(struct reader *reader, const char *bytes, size_t length)
+/* Each check of a remote file is a round trip, so it gets only the last. */
+static int check_stamp(struct reader *reader)
 {
-    struct version *version = &reader->version;
+    bool remote = reader->medium == MEDIUM_REMOTE;
+    if (remote && !reader_at_end(reader))
+        return 0;
     struct stamp now;
-    int err = stamp_take(reader->fd, &now);
+    int err = remote ? stamp_take_from_server(reader->fd, &now) : stamp_take(reader->fd, &now);
     if (err)
         return err;
-    version->stamp.atime_due = now.atime_due;
-    if (stamp_equals(&version->stamp, &now))
-        reader->vouched += length;
+    reader->version.stamp.atime_due = now.atime_due;
+    if (stamp_equals(&reader->version.stamp, &now))
+        reader->vouched = reader->read.in_all;
     else
         reader->doubted = true;
+    return 0;
+}
+
+static int note_read(struct reader *reader, const char *bytes, size_t length)
+{
     advance(&reader->read, length);
+    int err = check_stamp(reader);
+    if (err)
+        return err;
     bool whole = reads_whole_file(reader);
-    if (!reader->doubted && (whole ? version->whole_hash != 0 : reader_at_end(reader))) {
+    bool sure = !reader->doubted && reader->vouched == reader->read.in_all;
+    if (sure && (whole ? reader->version.whole_hash != 0 : reader_at_end(reader))) {
         reader->unhashed += length;
         return 0;
     }
     err = hash_more(&reader->sent, bytes, length);
-    if (!err && whole && !reader->doubted && reader_at_end(reader))
-        version->whole_hash = XXH3_64bits_digest(reader->sent);
+    if (!err && whole && sure && reader_at_end(reader))
+        reader->version.whole_hash = XXH3_64bits_digest(reader->sent);
     return err;
 }
 
