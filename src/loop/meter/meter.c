@@ -5,7 +5,7 @@
 
 enum { NAME_PROBES = 4 };
 
-/* Shorter callbacks and drains are left out of the flight recorder. */
+/* Shorter callbacks and drains are left out of the flight recorder, and cause no stall. */
 #define SLOW_CALLBACK (100 * NS_PER_US)
 
 static const char other[] = "other";
@@ -219,7 +219,7 @@ void meter_callback_begin(struct meter *meter, ph_phase phase, const char *name)
     meter_rename(meter, name);
     /* Ticks carry on the work of the callback that queued them, so they keep its request. */
     if (phase < PH_PHASE_NEXT_TICK)
-        meter->turn.request.length = 0;
+        atomic_store_explicit(&meter->turn.serving, false, memory_order_relaxed);
     meter->turn.slow_request_ns = 0;
 }
 
@@ -227,12 +227,13 @@ static void note_slowest(struct turn *turn, const char *name, uint64_t elapsed)
 {
     turn->slowest.ns = elapsed;
     turn->slowest.name = name;
+    turn->slowest.request.length = 0;
+    if (elapsed < SLOW_CALLBACK)
+        return;
     if (turn->slow_request_ns > elapsed / 2)
         turn->slowest.request = turn->slow_request;
-    else if (turn->request.length)
-        turn->slowest.request = turn->request;
-    else
-        turn->slowest.request.length = 0;
+    else if (turn->serving)
+        turn->slowest.request = request_text_read(&turn->request);
 }
 
 void meter_callback_end(struct meter *meter, uint64_t now)

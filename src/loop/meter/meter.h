@@ -118,6 +118,9 @@ void meter_job_finished(struct meter *meter, const struct job *job);
 void meter_rename(struct meter *meter, const char *name);
 /* It is handling an event that reached the kernel, or was posted, at `arrived_at`. */
 void meter_event_arrived(struct meter *meter, uint64_t arrived_at);
-/* It starts on a request. The spans are valid only during this call. */
-void meter_request(struct meter *meter, struct span method, struct span target,
+/* It starts on a request. Stalls show it as "ACTION OBJECT", so neither may hold a secret. The
+ * spans are valid only during this call. */
+void meter_request(struct meter *meter, struct span action, struct span object,
                    uint64_t arrived_at);
+/* It goes on with a request that an earlier callback started. */
+void meter_resume_request(struct meter *meter, struct span action, struct span object);

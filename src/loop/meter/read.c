@@ -109,3 +109,20 @@ void meter_read_delayed(const struct meter *meter, const struct stall *stall, ui
     if (atomic_load(&meter->stalls.queued) < stall->number + STALL_QUEUE_LENGTH)
         *delayed = count;
 }
+
+void meter_name_delayed(const struct meter *meter, struct stall *stall)
+{
+    const struct stall_watch *watch = &meter->stalls;
+    size_t slot = stall->number % STALL_QUEUE_LENGTH;
+    if (stall->request.length || atomic_load(&watch->delayed[slot]) == 0)
+        return;
+    struct request_text text = request_text_read(&watch->first_delayed[slot]);
+    if (atomic_load(&watch->queued) < stall->number + STALL_QUEUE_LENGTH)
+        stall->request = text;
+}
+
+struct request_text meter_running_request(const struct meter *meter)
+{
+    bool serving = meter_running(meter) && meter->turn.serving;
+    return serving ? request_text_read(&meter->turn.request) : (struct request_text){0};
+}

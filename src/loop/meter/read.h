@@ -33,3 +33,7 @@ void meter_unwatch(struct meter *meter);
 bool meter_take_stall(struct meter *meter, struct stall *stall);
 /* Updates the count of requests that a stall delayed, unless the meter has forgotten that stall. */
 void meter_read_delayed(const struct meter *meter, const struct stall *stall, uint64_t *delayed);
+/* If the stall names no request, names the first that it has delayed since it was taken. */
+void meter_name_delayed(const struct meter *meter, struct stall *stall);
+/* The request of the running callback, if any. It is whole only while the loop is stuck. */
+struct request_text meter_running_request(const struct meter *meter);

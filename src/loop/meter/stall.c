@@ -3,6 +3,7 @@
 #include "base/bounds.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -13,6 +14,8 @@ enum {
     SUSPECT_TURNS = 8,
     /* Of the time that it could run, a thread that shares its CPU with two others gets a third. */
     FAIR_SHARE_PERCENT = 30,
+    /* A request is blamed for a stall if its callback took this fraction of it. */
+    CULPRIT_DIVISOR = 4,
 };
 
 void stall_watch_init(struct stall_watch *watch)
@@ -28,17 +31,22 @@ void stall_watch_destroy(struct stall_watch *watch)
         close(watch->wake_fd);
 }
 
+const char *stall_cause_name(enum stall_cause cause)
+{
+    static const char *const names[] = {"cpu", "blocked", "descheduled", "throttled", "stopped"};
+    return names[cause];
+}
+
 /* The file's second number is the time spent runnable, waiting for a CPU. */
-static uint64_t read_run_delay(int fd, uint64_t fallback)
+bool schedstat_read(int fd, uint64_t *cpu, uint64_t *run_delay)
 {
     char text[3 * (NUMBER_DIGITS_MAX + 1)];
     ssize_t length = fd < 0 ? -1 : pread(fd, text, sizeof text, 0);
     if (length <= 0)
-        return fallback;
+        return false;
     struct span rest = {text, (size_t)length};
-    span_cut(&rest, ' ');
-    uint64_t delay;
-    return span_to_number(span_cut(&rest, ' '), &delay) ? delay : fallback;
+    return span_to_number(span_cut(&rest, ' '), cpu) &&
+           span_to_number(span_cut(&rest, ' '), run_delay);
 }
 
 /* Returns how much each figure has grown since the last baseline. */
@@ -46,7 +54,9 @@ static struct thread_times renew_baseline(struct meter *meter)
 {
     struct stall_watch *watch = &meter->stalls;
     struct thread_times old = watch->baseline;
-    uint64_t run_delay = read_run_delay(watch->schedstat_fd, old.run_delay);
+    uint64_t cpu_at_last_tick;
+    uint64_t run_delay = old.run_delay;
+    schedstat_read(watch->schedstat_fd, &cpu_at_last_tick, &run_delay);
     /* Losing the CPU since the last clock reading is part of the span that has just begun. */
     uint64_t too_recent = clock_now() - meter->now;
     /* Last, because reading this clock is apt to make the scheduler switch threads. */
@@ -56,8 +66,20 @@ static struct thread_times renew_baseline(struct meter *meter)
                                  ns_between(old.run_delay, run_delay)};
 }
 
+static void announce_wake(const struct stall_watch *watch)
+{
+    void (*on_wake)(void) = watch->on_wake;
+    if (on_wake)
+        on_wake();
+}
+
 void stall_run_begin(struct meter *meter)
 {
+    clockid_t cpu_clock;
+    if (pthread_getcpuclockid(pthread_self(), &cpu_clock) == 0)
+        meter->stalls.cpu_clock = cpu_clock;
+    meter->stalls.thread_id = gettid();
+    announce_wake(&meter->stalls);
     meter->stalls.schedstat_fd = open("/proc/thread-self/schedstat", O_RDONLY | O_CLOEXEC);
     meter->stalls.suspect.end = 0;
     renew_baseline(meter);
@@ -65,6 +87,7 @@ void stall_run_begin(struct meter *meter)
 
 void stall_run_end(struct meter *meter)
 {
+    meter->stalls.thread_id = 0;
     if (meter->stalls.schedstat_fd >= 0)
         close(meter->stalls.schedstat_fd);
     meter->stalls.schedstat_fd = -1;
@@ -88,13 +111,42 @@ enum stall_cause stall_apportion(uint64_t duration, uint64_t cpu, uint64_t run_d
                                                                  : CAUSE_BLOCKED;
 }
 
+/* Returns whether `to` now has the greater part. */
+static bool move_time(struct stall *stall, enum stall_cause from, enum stall_cause to,
+                      uint64_t most)
+{
+    stall->cause_ns[to] = smaller(most, stall->cause_ns[from]);
+    stall->cause_ns[from] -= stall->cause_ns[to];
+    return stall->cause_ns[to] > stall->cause_ns[from];
+}
+
+void stall_explain(struct stall *stall, uint64_t throttled, uint64_t frozen, uint64_t threshold)
+{
+    bool mostly_throttled = move_time(stall, CAUSE_DESCHEDULED, CAUSE_THROTTLED, throttled);
+    bool mostly_frozen = move_time(stall, CAUSE_BLOCKED, CAUSE_STOPPED, frozen);
+    bool quota_made_it_a_stall = stall->duration - stall->cause_ns[CAUSE_THROTTLED] < threshold;
+    if (stall->cause == CAUSE_BLOCKED && mostly_frozen)
+        stall->cause = CAUSE_STOPPED;
+    else if (mostly_throttled && (stall->cause == CAUSE_DESCHEDULED ||
+                                  (stall->cause == CAUSE_CPU && quota_made_it_a_stall)))
+        stall->cause = CAUSE_THROTTLED;
+}
+
+void stall_count(struct stall_watch *watch, struct stall *stall)
+{
+    atomic_fetch_add(&watch->count[stall->cause], 1);
+    atomic_fetch_add(&watch->ns[stall->cause], stall->duration);
+    stall->counted = true;
+}
+
 static void report(struct stall_watch *watch, struct stall *stall, uint64_t delayed)
 {
-    counter_add(&watch->count[stall->cause], 1);
-    counter_add(&watch->ns[stall->cause], stall->duration);
     stall->number = counter_get(&watch->queued);
+    bool full = stall->number - atomic_load(&watch->taken) >= STALL_QUEUE_LENGTH;
+    if (full || !watch->counted_when_taken)
+        stall_count(watch, stall);
     watch->last_end = 0;
-    if (stall->number - atomic_load(&watch->taken) >= STALL_QUEUE_LENGTH)
+    if (full)
         return;
     watch->last_end = stall->start + stall->duration;
     watch->queue[stall->number % STALL_QUEUE_LENGTH] = *stall;
@@ -118,6 +170,8 @@ static void count_lag(struct meter *meter, uint64_t duration)
 
 void stall_note_sleep(struct meter *meter, uint64_t start, uint64_t deadline)
 {
+    if (meter->now - start >= LONG_SLEEP)
+        announce_wake(&meter->stalls);
     meter->turn.slept_from = start;
     meter->turn.first_ready = smaller(deadline, meter->now);
     if (meter->now - start < counter_get(&meter->stalls.threshold))
@@ -165,7 +219,9 @@ static void judge_suspect(struct meter *meter)
                           .duration = duration,
                           .phase = PH_PHASE_POLL,
                           .callback = STALL_IN_WAIT,
-                          .callback_ns = duration};
+                          .callback_ns = duration,
+                          .request = suspect->request,
+                          .request_waited = true};
     stall.cause = stall_apportion(duration, 0, suspect->run_delay,
                                   counter_get(&meter->stalls.threshold), stall.cause_ns);
     count_lag(meter, duration);
@@ -193,18 +249,31 @@ static void blame(const struct meter *meter, struct stall *stall)
     }
 }
 
+/* Few stalls are one request's doing. In most the time goes to sending for many clients at once, to
+ * a crowd of short callbacks, or to the kernel; these name a request that they held up. */
+static void name_request(const struct turn *turn, struct stall *stall)
+{
+    stall->request_waited =
+        !turn->slowest.request.length || turn->slowest.ns < stall->duration / CULPRIT_DIVISOR;
+    if (!stall->request_waited)
+        stall->request = turn->slowest.request;
+    else if (turn->requests > 0)
+        stall->request = request_text_read(&turn->request);
+}
+
 static void report_turn(struct meter *meter, uint64_t tail)
 {
     const struct turn *turn = &meter->turn;
-    struct stall stall = {
-        .start = turn->start, .duration = meter->now - turn->start, .callbacks = turn->callbacks};
+    struct stall stall = {.start = turn->start,
+                          .duration = meter->now - turn->start,
+                          .callbacks = turn->callbacks,
+                          .slowest_ns = turn->slowest.ns};
     blame(meter, &stall);
     if (!stall.callback || (stall.phase == PH_PHASE_POLL && tail > stall.callback_ns)) {
         stall.callback = STALL_IN_WAIT;
         stall.callback_ns = tail;
-    } else {
-        stall.request = turn->slowest.request;
     }
+    name_request(turn, &stall);
     struct thread_times grown = renew_baseline(meter);
     stall.cause = stall_apportion(stall.duration, grown.cpu, grown.run_delay,
                                   counter_get(&meter->stalls.threshold), stall.cause_ns);
@@ -229,24 +298,30 @@ void stall_note_turn(struct meter *meter, uint64_t tail)
         renew_baseline(meter);
 }
 
-static void copy_request(struct request_text *text, struct span method, struct span target)
+static size_t share_bytes(struct shared_request_text *shared, size_t at, struct span bytes)
 {
-    size_t whole = method.length + 1 + target.length;
-    method.length = smaller(method.length, REQUEST_TEXT_MAX - 1);
-    target.length = smaller(target.length, REQUEST_TEXT_MAX - 1 - method.length);
-    char *end = put_span(text->bytes, method);
-    *end++ = ' ';
-    put_span(end, target);
-    text->length = (uint8_t)(method.length + 1 + target.length);
-    text->cut = text->length < whole;
+    for (size_t i = 0; i < bytes.length && at + i < REQUEST_TEXT_MAX; i++)
+        atomic_store_explicit(&shared->bytes[at + i], bytes.data[i], memory_order_relaxed);
+    return at + bytes.length;
 }
 
-static void count_delayed(struct stall_watch *watch, uint64_t arrived_at)
+static void share_request(struct shared_request_text *shared, struct span action,
+                          struct span object)
 {
-    if (arrived_at < watch->last_end)
-        counter_add(&watch->delayed[(counter_get(&watch->queued) - 1) % STALL_QUEUE_LENGTH], 1);
-    if (arrived_at < watch->suspect.end)
-        watch->suspect.requests++;
+    size_t at = share_bytes(shared, 0, action);
+    at = share_bytes(shared, at, SPAN(" "));
+    at = share_bytes(shared, at, object);
+    atomic_store_explicit(&shared->whole_length, (uint32_t)at, memory_order_release);
+}
+
+struct request_text request_text_read(const struct shared_request_text *shared)
+{
+    uint32_t whole = shared->whole_length;
+    struct request_text text = {(uint8_t)smaller(whole, REQUEST_TEXT_MAX), whole > REQUEST_TEXT_MAX,
+                                ""};
+    for (size_t i = 0; i < text.length; i++)
+        text.bytes[i] = atomic_load_explicit(&shared->bytes[i], memory_order_relaxed);
+    return text;
 }
 
 /* The coarse clock is far cheaper, and fine enough to tell which request stalled. */
@@ -256,20 +331,34 @@ static void note_next_request(struct turn *turn)
     uint64_t previous_ns = ns_between(turn->request_began, now);
     if (previous_ns > turn->slow_request_ns) {
         turn->slow_request_ns = previous_ns;
-        turn->slow_request = turn->request;
+        turn->slow_request = request_text_read(&turn->request);
     }
     turn->request_began = now;
 }
 
-void meter_request(struct meter *meter, struct span method, struct span target, uint64_t arrived_at)
+void meter_resume_request(struct meter *meter, struct span action, struct span object)
 {
     struct turn *turn = &meter->turn;
-    turn->requests++;
-    count_delayed(&meter->stalls, arrived_at);
-    note_ready(meter, arrived_at);
-    if (turn->request.length)
+    if (atomic_load_explicit(&turn->serving, memory_order_relaxed))
         note_next_request(turn);
     else
         turn->request_began = meter->now;
-    copy_request(&turn->request, method, target);
+    share_request(&turn->request, action, object);
+    atomic_store_explicit(&turn->serving, true, memory_order_release);
+}
+
+void meter_request(struct meter *meter, struct span action, struct span object, uint64_t arrived_at)
+{
+    struct stall_watch *watch = &meter->stalls;
+    meter->turn.requests++;
+    meter_resume_request(meter, action, object);
+    note_ready(meter, arrived_at);
+    if (arrived_at < watch->last_end) {
+        size_t slot = (counter_get(&watch->queued) - 1) % STALL_QUEUE_LENGTH;
+        if (counter_get(&watch->delayed[slot]) == 0)
+            share_request(&watch->first_delayed[slot], action, object);
+        atomic_fetch_add(&watch->delayed[slot], 1);
+    }
+    if (arrived_at < watch->suspect.end && watch->suspect.requests++ == 0)
+        watch->suspect.request = request_text_read(&meter->turn.request);
 }

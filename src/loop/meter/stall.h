@@ -1,4 +1,4 @@
-/* Finding stalls, and what caused them. Only the meter makes these calls. */
+/* Finding stalls, and what caused them. */
 #pragma once
 
 #include "base/clock.h"
@@ -10,28 +10,54 @@
 enum { PHASE_COUNT = PH_PHASE_MICROTASK + 1 };
 enum { STALL_THRESHOLD_MS = 50, STALL_QUEUE_LENGTH = 32, REQUEST_TEXT_MAX = 190 };
 
+#define LONG_SLEEP (100 * NS_PER_MS)
+
 /* Stands for the callback when the time went in the call to the kernel's poller. */
 #define STALL_IN_WAIT "(wait)"
 
-enum stall_cause { CAUSE_CPU, CAUSE_BLOCKED, CAUSE_DESCHEDULED, CAUSE_COUNT };
+/* The loop's thread can tell only the first three apart: see stall_explain. */
+enum stall_cause {
+    CAUSE_CPU,
+    CAUSE_BLOCKED,
+    CAUSE_DESCHEDULED,
+    CAUSE_COUNT,
+    CAUSE_THROTTLED = CAUSE_COUNT,
+    CAUSE_STOPPED,
+    CAUSE_ALL
+};
 
-/* "GET /path", as the client's bytes. It is empty when there is no request. */
+/* As in metrics, such as "cpu". */
+const char *stall_cause_name(enum stall_cause cause);
+
+/* What a request asks for, in its client's bytes. It is empty when there is no request. */
 struct request_text {
     uint8_t length;
     bool cut;
     char bytes[REQUEST_TEXT_MAX];
 };
 
+/* The same, where another thread may read it. */
+struct shared_request_text {
+    _Atomic uint32_t whole_length;
+    _Atomic char bytes[REQUEST_TEXT_MAX];
+};
+
+struct request_text request_text_read(const struct shared_request_text *shared);
+
 struct stall {
     uint64_t number; /* counts one loop's queued stalls from 0 */
     uint64_t start, duration;
-    uint64_t cause_ns[CAUSE_COUNT], phase_ns[PHASE_COUNT];
+    uint64_t cause_ns[CAUSE_ALL], phase_ns[PHASE_COUNT];
     uint64_t callbacks; /* of every name */
     const char *callback;
     uint64_t callback_ns;
+    uint64_t slowest_ns; /* the longest single callback */
     ph_phase phase;
     enum stall_cause cause;
+    /* The request that took the time. If none did, one that had to wait. */
     struct request_text request;
+    bool request_waited;
+    bool counted;
 };
 
 struct turn {
@@ -46,7 +72,9 @@ struct turn {
         struct request_text request;
     } slowest;
     /* The running callback may serve several requests: the latest, and the slowest before it. */
-    struct request_text request, slow_request;
+    struct shared_request_text request;
+    struct request_text slow_request;
+    atomic_bool serving; /* whether the latest is the running callback's */
     uint64_t request_began, slow_request_ns;
 };
 
@@ -60,6 +88,7 @@ struct suspect {
     uint64_t start, end;  /* end is 0 when there is no suspect */
     uint64_t unseen_from; /* the poll before it would have seen an earlier event */
     uint64_t first_ready, run_delay, requests, turn;
+    struct request_text request; /* the first of those */
 };
 
 struct stall_watch {
@@ -68,18 +97,25 @@ struct stall_watch {
     struct suspect suspect;
     uint64_t last_end; /* a request from before this was delayed by the last queued stall */
     int schedstat_fd;
-    counter count[CAUSE_COUNT], ns[CAUSE_COUNT];
+    _Atomic int thread_id; /* 0 while the loop does not run */
+    _Atomic clockid_t cpu_clock;
+    /* Optional. Called when the loop starts to run, and after each sleep of LONG_SLEEP or more. */
+    void (*_Atomic on_wake)(void);
+    counter count[CAUSE_ALL], ns[CAUSE_ALL];
 
     /* A queue to the one thread that watches the loop. When it is full, stalls are only counted. */
     atomic_bool watched;
+    atomic_bool counted_when_taken; /* by the watcher, which knows more causes */
     _Atomic int wake_fd;
     counter queued, taken;
     counter delayed[STALL_QUEUE_LENGTH]; /* still grows after its stall was queued */
+    struct shared_request_text first_delayed[STALL_QUEUE_LENGTH];
     struct stall queue[STALL_QUEUE_LENGTH];
 };
 
 struct meter;
 
+/* Only the meter makes these calls. */
 void stall_watch_init(struct stall_watch *watch);
 void stall_watch_destroy(struct stall_watch *watch);
 void stall_run_begin(struct meter *meter);
@@ -92,3 +128,11 @@ void stall_note_turn(struct meter *meter, uint64_t tail);
 /* Divides a stall's duration among the causes, and returns the main one. */
 enum stall_cause stall_apportion(uint64_t duration, uint64_t cpu, uint64_t run_delay,
                                  uint64_t threshold, uint64_t cause_ns[CAUSE_COUNT]);
+/* To the thread, a CPU quota looks like other processes, and a freeze like a blocking call. This
+ * gives up to that much of those two causes' time to the true ones, and revises the main cause. */
+void stall_explain(struct stall *stall, uint64_t throttled, uint64_t frozen, uint64_t threshold);
+/* Any thread. */
+void stall_count(struct stall_watch *watch, struct stall *stall);
+
+/* Reads a thread's `schedstat` file in /proc. `fd` may be -1. */
+bool schedstat_read(int fd, uint64_t *cpu, uint64_t *run_delay);
