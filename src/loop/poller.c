@@ -121,10 +121,12 @@ static void note_look(struct poller *poller, uint64_t began, uint64_t now)
     poller->looked_at = now;
     uint64_t busy = began - poller->looked_before;
     poller->arrival_estimate = now - began > busy ? now : now - (now - poller->looked_before) / 2;
-    if (now - poller->looked_before >= LONG_GAP)
+    if (now - poller->looked_before >= LONG_GAP) {
+        poller->last_gap = (struct loop_gap){poller->looked_before, began, now};
         poller->late_passes = LATE_PASSES;
-    else if (poller->late_passes > 0)
+    } else if (poller->late_passes > 0) {
         poller->late_passes--;
+    }
 }
 
 bool loop_may_be_late(const ph_loop *loop)
@@ -135,6 +137,11 @@ bool loop_may_be_late(const ph_loop *loop)
 uint64_t loop_arrival_estimate(const ph_loop *loop)
 {
     return loop->poller.arrival_estimate;
+}
+
+const struct loop_gap *loop_last_gap(const ph_loop *loop)
+{
+    return &loop->poller.last_gap;
 }
 
 int poller_wait(ph_loop *loop, uint64_t deadline)

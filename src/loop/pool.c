@@ -120,6 +120,11 @@ bool job_cancel(ph_loop *loop, struct job *job)
     return waiting;
 }
 
+unsigned pool_size(const ph_loop *loop)
+{
+    return loop->pool.thread_limit;
+}
+
 size_t pool_backlog(const ph_loop *loop)
 {
     const struct pool *pool = &loop->pool;

@@ -90,6 +90,8 @@ int job_submit(ph_loop *loop, struct job *job, const char *name, void (*work)(st
                task_fn *done);
 /* Returns true if the job had not started: then neither of its callbacks runs. */
 bool job_cancel(ph_loop *loop, struct job *job);
+/* The most threads that the pool will start. */
+unsigned pool_size(const ph_loop *loop);
 /* Jobs submitted whose `done` has not run, beyond the number of pool threads. */
 size_t pool_backlog(const ph_loop *loop);
 
@@ -123,6 +125,13 @@ uint64_t loop_now(const ph_loop *loop);
 bool loop_may_be_late(const ph_loop *loop);
 /* Otherwise this is the best estimate, and less than 2 ms off. */
 uint64_t loop_arrival_estimate(const ph_loop *loop);
+
+/* The latest such time between two looks at the kernel's events: a turn, then perhaps a sleep. */
+struct loop_gap {
+    uint64_t start, wait_start, end;
+};
+
+const struct loop_gap *loop_last_gap(const ph_loop *loop);
 
 /* Any thread: how long the loop has been kept from its events so far; 0 while it waits for them. */
 uint64_t loop_stuck_for(const ph_loop *loop);
