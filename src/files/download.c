@@ -1,6 +1,8 @@
 /* A download copies each piece out of the file before it is sent, so the kernel never holds a page
  * that can still change. The loop reads what the kernel has cached, and the pool reads the rest.
- * The last piece leaves only when the reader has shown that all are of one version. */
+ * The last piece leaves only when the reader has shown that all are of one version.
+ *
+ * With `sendfile = on` the operator promises that files do not change, and pages go uncopied. */
 #include "files/download.h"
 
 #include "files/disk/reader.h"
@@ -8,6 +10,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+
+enum { PINNED_MIN = 128 * 1024 }; /* less is cheaper to copy than to take to the pool */
 
 struct download {
     struct http_source source;
@@ -22,6 +26,8 @@ struct download {
     /* The pool's while `on_pool`. */
     struct reader reader;
     struct content *piece; /* read, or being so, and not yet given out */
+    struct pinned *pinned; /* the same, in place of it */
+    bool may_pin;
     int error;
 
     struct range ranges[];
@@ -31,6 +37,8 @@ static void free_download(struct download *download)
 {
     if (download->piece)
         ref_drop(&download->piece->ref);
+    if (download->pinned)
+        ref_drop(&download->pinned->ref);
     if (!download->descriptor->whole_hash)
         download->descriptor->whole_hash = download->reader.version.whole_hash;
     reader_destroy(&download->reader);
@@ -55,6 +63,18 @@ static void read_on_pool(struct disk_job *job)
 {
     struct download *download = container_of(job, struct download, job);
     download->error = read_piece(download, false);
+}
+
+static void pin_on_pool(struct disk_job *job)
+{
+    struct download *download = container_of(job, struct download, job);
+    download->error = reader_pin(&download->reader, download->pinned);
+    if (download->error != -EAGAIN)
+        return;
+    ref_drop(&download->pinned->ref);
+    download->pinned = NULL;
+    download->may_pin = false;
+    download->error = 0;
 }
 
 static void check_on_pool(struct disk_job *job)
@@ -97,29 +117,52 @@ static enum source_result wait_for(struct download *download, const struct disk_
     return err ? fail(download, err) : SOURCE_WAIT;
 }
 
-static enum source_result next(struct http_source *source, bool may_sendfile, struct piece *piece)
+/* Has the next piece read, at once or on the pool. Returns the job that it needs, or NULL. */
+static const struct disk_job_kind *fetch(struct download *download, bool may_sendfile)
 {
     static const struct disk_job_kind reading = {"file read", read_on_pool, resume};
+    static const struct disk_job_kind pinning = {"file read", pin_on_pool, resume};
+    uint64_t available = reader_available(&download->reader);
+    if (download->may_pin && may_sendfile && available >= PINNED_MIN && !download->reader.doubted &&
+        (download->pinned = pinned_new()))
+        return &pinning;
+    size_t wanted = download->request->piece_wanted;
+    download->piece = piece_buffer_new(smaller(available, wanted ? wanted : UINT64_MAX));
+    download->error = download->piece ? read_piece(download, true) : -ENOMEM;
+    return download->error == -EAGAIN ? &reading : NULL;
+}
+
+static struct piece hand_over(struct download *download)
+{
+    struct content *read = download->piece;
+    struct pinned *pinned = download->pinned;
+    download->piece = NULL;
+    download->pinned = NULL;
+    if (read)
+        return (struct piece){.data = read->bytes, .length = read->size, .owner = &read->ref};
+    return (struct piece){.length = pinned->length,
+                          .owner = &pinned->ref,
+                          .fd = pinned->fd,
+                          .in_file = true,
+                          .in_pipe = true};
+}
+
+static enum source_result next(struct http_source *source, bool may_sendfile, struct piece *piece)
+{
     static const struct disk_job_kind checking = {"file check", check_on_pool, resume};
     struct download *download = container_of(source, struct download, source);
-    (void)may_sendfile;
     if (download->on_pool)
         return SOURCE_WAIT;
-    if (!download->error && !download->piece) {
-        size_t wanted = download->request->piece_wanted;
-        download->piece = piece_buffer_new(
-            smaller(reader_available(&download->reader), wanted ? wanted : UINT64_MAX));
-        download->error = download->piece ? read_piece(download, true) : -ENOMEM;
-        if (download->error == -EAGAIN)
-            return wait_for(download, &reading);
-    }
+    bool has_piece = download->piece || download->pinned;
+    const struct disk_job_kind *job =
+        download->error || has_piece ? NULL : fetch(download, may_sendfile);
+    if (job)
+        return wait_for(download, job);
     if (download->error)
         return fail(download, download->error);
     if (reader_needs_check(&download->reader))
         return wait_for(download, &checking);
-    struct content *read = download->piece;
-    *piece = (struct piece){.data = read->bytes, .length = read->size, .owner = &read->ref};
-    download->piece = NULL;
+    *piece = hand_over(download);
     return SOURCE_PIECE;
 }
 
@@ -143,6 +186,7 @@ static struct download *download_new(struct files *files, ph_request *request,
         .request = request,
         .descriptor = descriptor_hold(variant->descriptor),
         .file_name = file_name,
+        .may_pin = entry->tree->site->sendfile,
         .job.mount = entry->mount,
     };
     for (size_t i = 0; i < COUNT_OF(name); i++)

@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -154,7 +154,8 @@ def test_a_growing_log_is_never_cut(daemon, module_phased, big, size):
 
 
 def test_a_file_is_checked_before_its_headers_are_sent(daemon, module_phased):
-    path = module_phased.root / "rewritten"
+    path = put(module_phased.root / "rewritten", bytes(MIB))
+    let_changes_show()
     with fetcher(daemon) as fetch:
         for number in range(12):
             content = bytes([number]) * (MIB + number % 3 * 1000)
@@ -192,6 +193,40 @@ def test_bytes_in_a_socket_cannot_change(phased, root, big):
         put(path, bytes(len(content)))
         body = fetch.finish()
     assert body == content or len(body) < len(content)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_sendfile_serves_files_that_change_by_rename(phased, root, certificate, big, protocol):
+    path = put(root / "file", big)
+    let_stamps_settle()
+    daemon = phased("--sendfile", "on", "--cache-size", "1M", tls=certificate)
+    with fetcher(daemon, protocol) as fetch:
+        assert fetch("/file", {"Range": "bytes=4099-"}).body == big[4099:]
+        parts = fetch("/file", {"Range": f"bytes={MIB}-{3 * MIB},1-9"}).body
+        assert big[MIB : 3 * MIB + 1] + b"\r\n--" in parts and big[1:10] + b"\r\n--" in parts
+        fetch.begin("/file")
+        HARMLESS["renamed-over"](path)
+        assert fetch.finish() == big
+    if protocol == "http":  # the loop took no page from the file itself
+        assert jobs(daemon, "file read") >= 2 * len(big) // MIB
+
+
+def test_sendfile_cuts_a_download_that_it_sees_rewritten(phased, root, big):
+    daemon = phased("--sendfile", "on", "--cache-size", "1M")
+    rewrite = HARMFUL["emptied-and-refilled"]
+    assert len(download_during(rewrite, daemon, "http", root / "file", big, True)) < len(big)
+
+
+def test_sendfile_outlasts_more_stalled_clients_than_it_has_pipes(phased, root, big):
+    put(root / "file", big)
+    let_stamps_settle()
+    daemon = phased("--sendfile", "on", "--cache-size", "1M", "--workers", 1)
+    with ExitStack() as stack:
+        stalled = [stack.enter_context(fetcher(daemon)) for _ in range(60)]
+        for fetch in stalled:
+            fetch.begin("/file")
+        assert daemon.get("/file").body == big
+        assert stalled[0].finish() == stalled[-1].finish() == big
 
 
 class Model:

@@ -8,6 +8,7 @@ libcore_la_SOURCES += \
 	src/files/disk/mounts.c src/files/disk/mounts.h \
 	src/files/disk/name_set.c src/files/disk/name_set.h \
 	src/files/disk/open.c src/files/disk/open.h \
+	src/files/disk/pinned.c src/files/disk/pinned.h \
 	src/files/disk/queues.c src/files/disk/queues.h \
 	src/files/disk/reader.c src/files/disk/reader.h \
 	src/files/disk/walk.c src/files/disk/walk.h

@@ -1,6 +1,7 @@
 #include "files/disk/reader.h"
 
 #include "base/bounds.h"
+#include "base/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -80,8 +81,10 @@ static int check_stamp(struct reader *reader)
     reader->version.stamp.atime_due = now.atime_due;
     if (stamp_equals(&reader->version.stamp, &now))
         reader->vouched = reader->read.in_all;
-    else
+    else if (!reader->pins)
         reader->doubted = true;
+    else if (timespec_ns(now.modified) != timespec_ns(reader->version.stamp.modified))
+        return -ECANCELED;
     return 0;
 }
 
@@ -89,7 +92,7 @@ static int note_read(struct reader *reader, const char *bytes, size_t length)
 {
     advance(&reader->read, length);
     int err = check_stamp(reader);
-    if (err)
+    if (err || reader->pins)
         return err;
     bool whole = reads_whole_file(reader);
     bool sure = !reader->doubted && reader->vouched == reader->read.in_all;
@@ -113,6 +116,15 @@ int reader_read(struct reader *reader, char *out, size_t length, bool cached)
                                offset))
         err = -EAGAIN;
     return err ? err : note_read(reader, out, length);
+}
+
+int reader_pin(struct reader *reader, struct pinned *pinned)
+{
+    if (!pinned_fill(pinned, reader->fd, offset_of(&reader->read), reader_available(reader)))
+        return -EAGAIN;
+    reader->pins = true;
+    advance(&reader->read, pinned->length);
+    return check_stamp(reader);
 }
 
 static int read_again(struct reader *reader, char *buffer)

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "files/disk/calls.h"
+#include "files/disk/pinned.h"
 #include "http/syntax/ranges.h"
 
 #include <xxhash.h>
@@ -34,6 +35,7 @@ struct reader {
 
     struct position read, checked;
     bool doubted;       /* the stamp does not vouch for all that was read */
+    bool pins;          /* some bytes went by unseen, so only the mtime can decide */
     uint64_t vouched;   /* the bytes read before it changed */
     uint64_t unhashed;  /* the first so many bytes are not in `sent`: whole_hash stands for them */
     XXH3_state_t *sent; /* these are made when first needed */
@@ -53,6 +55,10 @@ static inline uint64_t reader_available(const struct reader *reader)
 
 /* Reads exactly `length` bytes. If `cached`, it gives -EAGAIN rather than wait for a disk. */
 int reader_read(struct reader *reader, char *out, size_t length, bool cached);
+
+/* Takes the next bytes without reading them, and waits for the disk. -EAGAIN if it cannot, and then
+ * they are still to be read. It is not for a reader that is `doubted`. */
+int reader_pin(struct reader *reader, struct pinned *pinned);
 
 static inline bool reader_at_end(const struct reader *reader)
 {
