@@ -21,6 +21,9 @@ check_PROGRAMS += tests/unit/test_promise tests/unit/test_read_file
 tests_unit_test_promise_LDADD = $(UNIT_LIBS)
 tests_unit_test_read_file_LDADD = $(UNIT_LIBS)
 
+check_PROGRAMS += tests/unit/test_loop_start
+tests_unit_test_loop_start_LDADD = $(UNIT_LIBS)
+
 check_PROGRAMS += tests/unit/test_watch tests/unit/test_work
 tests_unit_test_watch_LDADD = $(UNIT_LIBS)
 tests_unit_test_work_LDADD = $(UNIT_LIBS)

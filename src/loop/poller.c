@@ -2,6 +2,9 @@
 #include "loop/loop.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -47,29 +50,66 @@ static int add_own_event(ph_loop *loop, struct event *event, int fd, event_callb
     return event_add(event, NULL);
 }
 
-static struct event_base *make_base(void)
+/* Set while this thread makes a base. */
+static _Thread_local jmp_buf *escape;
+
+/* libevent exits when this returns. */
+static void on_fatal_error(int code)
 {
-    struct event_config *config = event_config_new();
-    if (!config)
-        return NULL;
-    event_config_require_features(config, EV_FEATURE_ET | EV_FEATURE_EARLY_CLOSE);
-    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
-    struct event_base *base = event_base_new_with_config(config);
-    event_config_free(config);
-    return base;
+    if (escape)
+        longjmp(*escape, 1);
+    if (code != EXIT_FAILURE) /* a failed assertion */
+        abort();
 }
 
-/* libevent exits the process if it cannot make its signal pipe, so see first that there is room
- * for that and the epoll descriptor. */
-static int check_descriptors_for_base(int any_fd)
+static void catch_fatal_errors(void)
+{
+    event_set_fatal_callback(on_fatal_error);
+}
+
+/* Without a descriptor for its signal pipe, libevent ends the process. It cannot be told to do
+ * without the pipe, so the only way on is to jump out, abandoning the half-made base. */
+static int new_base(struct event_config *config, struct event_base **base)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, catch_fatal_errors);
+    jmp_buf here;
+    if (setjmp(here)) {
+        escape = NULL;
+        return -EMFILE;
+    }
+    escape = &here;
+    *base = event_base_new_with_config(config);
+    escape = NULL;
+    if (*base)
+        return 0;
+    return errno == EMFILE || errno == ENFILE ? -EMFILE : -ENOMEM;
+}
+
+/* So that a base is abandoned only if another thread takes the last descriptors just then. */
+static int check_room_for_base(int any_fd)
 {
     int spare[3];
     size_t count = 0;
-    while (count < COUNT_OF(spare) && (spare[count] = dup(any_fd)) >= 0)
+    while (count < COUNT_OF(spare) && (spare[count] = fcntl(any_fd, F_DUPFD_CLOEXEC, 0)) >= 0)
         count++;
     int err = count < COUNT_OF(spare) ? -errno : 0;
     while (count > 0)
         close(spare[--count]);
+    return err;
+}
+
+static int make_base(struct poller *poller)
+{
+    struct event_config *config = event_config_new();
+    if (!config)
+        return -ENOMEM;
+    event_config_require_features(config, EV_FEATURE_ET | EV_FEATURE_EARLY_CLOSE);
+    event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    int err = check_room_for_base(poller->wake_fd);
+    if (!err)
+        err = new_base(config, &poller->base);
+    event_config_free(config);
     return err;
 }
 
@@ -84,11 +124,10 @@ int poller_init(ph_loop *loop)
     poller->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (poller->wake_fd < 0 || poller->alarm_fd < 0)
         return -errno;
-    int err = check_descriptors_for_base(poller->wake_fd);
+    int err = make_base(poller);
     if (err)
         return err;
-    poller->base = make_base();
-    if (!poller->base || add_own_event(loop, &poller->wake, poller->wake_fd, take_posts) < 0 ||
+    if (add_own_event(loop, &poller->wake, poller->wake_fd, take_posts) < 0 ||
         add_own_event(loop, &poller->alarm, poller->alarm_fd, note_alarm) < 0)
         return -ENOMEM;
     return 0;
