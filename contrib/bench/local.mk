@@ -1,5 +1,5 @@
 EXTRA_DIST += contrib/bench/chart.py contrib/bench/floor.c contrib/bench/race.py \
-	contrib/bench/metrics_share.py \
+	contrib/bench/metrics_share.py contrib/bench/page.py \
 	contrib/bench/servers.py contrib/bench/slow_disk.py contrib/bench/width.py
 
 RUN_BENCH = PHASED=$(abs_builddir)/phased PYTHONDONTWRITEBYTECODE=1 python3 $(srcdir)/contrib/bench
@@ -7,6 +7,8 @@ RUN_BENCH = PHASED=$(abs_builddir)/phased PYTHONDONTWRITEBYTECODE=1 python3 $(sr
 # BENCH_FLAGS goes to the script: `make bench BENCH_FLAGS='small h2 --seed 7'`.
 bench: phased
 	$(RUN_BENCH)/race.py $(BENCH_FLAGS)
+bench-page: phased
+	$(RUN_BENCH)/page.py $(BENCH_FLAGS)
 bench-width: phased
 	$(RUN_BENCH)/width.py $(BENCH_FLAGS)
 bench-metrics: phased
@@ -14,4 +16,4 @@ bench-metrics: phased
 bench-slow-disk: phased
 	unshare -m env $(RUN_BENCH)/slow_disk.py $(BENCH_FLAGS)
 
-.PHONY: bench bench-width bench-metrics bench-slow-disk
+.PHONY: bench bench-page bench-width bench-metrics bench-slow-disk

@@ -6,16 +6,18 @@ little. The figure that ranks servers is server CPU time per request, with the g
 on the server's core, so that the server always finds a full batch of work, as it does
 at saturation. --split gives the generator its own core, for requests per second.
 Servers alternate; a ratio is the median of the rounds' ratios.
-Set PHASED to the daemon's path. Needs wrk, nghttp2-client, nginx, h2o, lighttpd and
-lighttpd-mod-openssl.
+Set PHASED to the daemon's path, and PHASED_OTHER to time a second build beside it. Needs
+wrk, nghttp2-client, nginx, h2o, lighttpd and lighttpd-mod-openssl.
 """
 
 import argparse
 import contextlib
+import os
 import random
 import re
 import resource
 import socket
+import ssl
 import statistics
 import subprocess
 import sys
@@ -30,7 +32,8 @@ import servers
 Costs = dict[str, list[float]]
 
 SITE_FILES = 5000
-IDLE_CONNECTIONS = 9000
+MEDIA_FILES = 640  # of 1 MiB: ten times the default cache
+IDLE_CONNECTIONS = {"idle": 9000, "tls-idle": 4000}
 
 PIPELINE_LUA = """
 init = function() batch = string.rep(wrk.format(), 16) end
@@ -53,6 +56,9 @@ init = function()
 end
 request = function() at = at %% 65536 + 1 return all[at] end
 """
+MEDIA_LUA = """
+request = function() return wrk.format(nil, "/media/" .. math.random(0, %d) .. ".bin") end
+"""
 
 
 @dataclass(frozen=True)
@@ -71,10 +77,13 @@ WORKLOADS = {
     "churn": Workload("/1k.html", ("-c64", "-H", "Connection: close"), has_floor=True),
     "site": Workload("/", ("-c256", "-s", "site.lua")),
     "large": Workload("/1m.bin", ("-c16",)),
+    "media": Workload("/", ("-c16", "-s", "media.lua")),
     "tls-small": Workload("/1k.html", ("-c128",), tls=True),
     "tls-large": Workload("/1m.bin", ("-c16",), tls=True),
+    "tls-media": Workload("/", ("-c16", "-s", "media.lua"), tls=True),
     "tls-churn": Workload("/1k.html", ("-c32", "-H", "Connection: close"), tls=True),
     "h2": Workload("/1k.html", ("-c16", "-m32"), tls=True, client="h2load"),
+    "h2-large": Workload("/1m.bin", ("-c8", "-m2"), tls=True, client="h2load"),
 }
 
 
@@ -92,6 +101,16 @@ def make_files(work: Path, seed: int) -> Path:
     return root
 
 
+def make_media(work: Path, root: Path) -> None:
+    if (root / "media").exists():
+        return
+    (root / "media").mkdir()
+    for n in range(MEDIA_FILES):
+        (root / f"media/{n}.bin").write_bytes(os.urandom(1 << 20))
+    (work / "media.lua").write_text(MEDIA_LUA % (MEDIA_FILES - 1))
+    os.sync()  # or the write-back would compete with the first rounds
+
+
 @contextlib.contextmanager
 def workplace(seed: int) -> Iterator[tuple[Path, Path]]:
     """A scratch folder with a certificate, and the root within it."""
@@ -100,6 +119,8 @@ def workplace(seed: int) -> Iterator[tuple[Path, Path]]:
         work = Path(scratch)
         work.chmod(0o755)  # the servers drop root
         servers.make_certificate(work)
+        (work / "logs").mkdir()
+        (work / "logs").chmod(0o777)
         yield work, make_files(work, seed)
 
 
@@ -168,6 +189,8 @@ def cpu_costs(
 ) -> Costs:
     """Microseconds of server CPU per request, one figure a round, after a warm-up."""
     workload, cpu = WORKLOADS[title], int(args.split)
+    if "media.lua" in workload.options:
+        make_media(work, root)
     costs: Costs = {name: [] for name in names if name != "floor" or workload.has_floor}
     reports: dict[str, list[str]] = {name: [] for name in costs}
     with contextlib.ExitStack() as stack:
@@ -195,20 +218,24 @@ def cpu_costs(
     return costs
 
 
-def memory_costs(names: list[str], work: Path, root: Path) -> Costs:
-    """Resident memory of the whole server per idle keep-alive connection."""
+def memory_costs(title: str, names: list[str], work: Path, root: Path) -> Costs:
+    """Private memory of the whole server per idle keep-alive connection."""
     costs: Costs = {}
+    tls = ssl.create_default_context(cafile=work / "cert.pem") if title == "tls-idle" else None
     for name in (name for name in names if name != "floor"):
         with servers.running(name, work, root) as (pid, place), contextlib.ExitStack() as stack:
-            for _ in range(IDLE_CONNECTIONS):
-                client = stack.enter_context(
-                    socket.create_connection(("127.0.0.1", place.port), 10)
-                )
+            address = ("127.0.0.1", place.tls_port if tls else place.port)
+            for _ in range(IDLE_CONNECTIONS[title]):
+                client = socket.create_connection(address, 10)
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if tls:
+                    client = tls.wrap_socket(client, server_hostname="localhost")
+                stack.enter_context(client)
                 client.sendall(b"HEAD /1k.html HTTP/1.1\r\nHost: localhost\r\n\r\n")
                 if not client.recv(4096).startswith(b"HTTP/1.1 200"):
                     raise SystemExit(f"{name}: bad answer while holding idle connections")
-            costs[name] = [servers.resident_bytes(pid) / IDLE_CONNECTIONS]
-        print(f"{'idle':10} {name:11} {costs[name][0]:9.0f} bytes/connection", flush=True)
+            costs[name] = [servers.private_bytes(pid) / IDLE_CONNECTIONS[title]]
+        print(f"{title:10} {name:11} {costs[name][0]:9.0f} bytes/connection", flush=True)
     return costs
 
 
@@ -220,10 +247,12 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "workloads", nargs="*", help=f"of: {' '.join(WORKLOADS)} idle (default: all)"
-    )
-    parser.add_argument("--servers", default=",".join(servers.SERVERS))
+    titles = [*WORKLOADS, *IDLE_CONNECTIONS]
+    contenders = [
+        name for name in servers.SERVERS if name != "other" or "PHASED_OTHER" in os.environ
+    ]
+    parser.add_argument("workloads", nargs="*", help=f"of: {' '.join(titles)} (default: all)")
+    parser.add_argument("--servers", default=",".join(contenders))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=1)
     parser.add_argument("--split", action="store_true")
@@ -242,13 +271,15 @@ def main() -> int:
     short = False
     leads = {}
     with workplace(args.seed) as (work, root):
-        for title in args.workloads or [*WORKLOADS, "idle"]:
+        for title in args.workloads or titles:
             names = args.servers.split(",")
             costs = (
-                memory_costs(names, work, root)
-                if title == "idle"
+                memory_costs(title, names, work, root)
+                if title in IDLE_CONNECTIONS
                 else cpu_costs(title, names, args, work, root)
             )
+            if "phased" in costs and "other" in costs:
+                print(f"{title}: cost {ratio(costs, 'phased', 'other'):.2f}x the other build's")
             peers = [name for name in servers.PEERS if name in costs]
             if "phased" not in costs or not peers:
                 continue
@@ -261,9 +292,10 @@ def main() -> int:
                 short |= args.floor is not None and over > args.floor
                 verdict += f", cost {over:.2f}x the floor"
             print(verdict, flush=True)
+    leads.pop("pipelined", None)  # browsers do not pipeline, and it would dominate the mean
     if len(leads) > 1:
         mean = statistics.geometric_mean(leads.values())
-        print(f"geometric mean of {len(leads)} leads: {mean:.2f}x")
+        print(f"geometric mean of {len(leads)} leads, without pipelined: {mean:.2f}x")
     if args.chart:
         args.chart.write_text(chart.draw(leads))
     return int(short)

@@ -317,8 +317,6 @@ def main() -> int:
     parser.add_argument("--lead", type=float, default=0, help="fail unless each lead reaches this")
     args = parser.parse_args()
     with race.workplace(args.seed) as (work, root):
-        (work / "logs").mkdir()
-        (work / "logs").chmod(0o777)  # the servers drop root
         bench = Bench(work, root, args.seed, args.rounds, args.seconds)
         leads = [report(title, FEATURES[title], bench) for title in args.features or FEATURES]
     return int(min(leads) < args.lead)
