@@ -34,7 +34,7 @@ PHASED_NEED([SQLITE], [sqlite3 >= 3.37], [libsqlite3-dev])
 PHASED_NEED([COMPRESS], [libbrotlienc libbrotlidec libzstd >= 1.4 zlib],
     [libbrotli-dev libzstd-dev zlib1g-dev])
 PHASED_NEED([JEMALLOC], [jemalloc >= 5.2], [libjemalloc-dev])
-PHASED_NEED([UNWIND], [libunwind-generic libdw], [libunwind-dev libdw-dev])
+PHASED_NEED([UNWIND], [libdw libelf], [libdw-dev])
 PHASED_NEED([CRYPT], [libxcrypt], [libcrypt-dev])
 PHASED_NEED([SYSTEMD], [libsystemd], [libsystemd-dev])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing packages (Debian's names):$missing])])
