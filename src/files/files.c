@@ -81,7 +81,10 @@ struct files *files_new(ph_loop *loop, struct sites *sites, const struct files_l
     gate_init(&files->gate, &files->readings);
     files->boundary_seed = random_seed();
     replace_sites(files, sites);
-    return files;
+    if (forms_init(&files->forms, context) == 0)
+        return files;
+    files_free(files);
+    return NULL;
 }
 
 void files_configure(struct files *files, struct sites *sites, const struct files_limits *limits)
@@ -96,6 +99,7 @@ void files_free(struct files *files)
 {
     if (!files)
         return;
+    forms_destroy(&files->forms);
     files->context.loop = NULL;
     ph_timer_clear(files->context.sweep);
     ph_timer_release(files->context.sweep);

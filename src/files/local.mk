@@ -3,7 +3,9 @@ include src/files/cache/local.mk
 
 libcore_la_SOURCES += \
 	src/files/download.c src/files/download.h \
+	src/files/etags.c src/files/etags.h \
 	src/files/files.c src/files/files.h \
+	src/files/forms.c src/files/forms.h \
 	src/files/multipart.c src/files/multipart.h \
 	src/files/respond.c src/files/respond.h \
 	src/files/route.c \

@@ -5,6 +5,7 @@
 #include "files/access/gate.h"
 #include "files/cache/loads.h"
 #include "files/files.h"
+#include "files/forms.h"
 
 struct files {
     struct files_context context;
@@ -15,6 +16,7 @@ struct files {
     struct cache cache;
     struct sealer sealer;
     struct loads loads;
+    struct forms forms;
     struct readings readings;
     struct gate gate;
     struct sites *sites;

@@ -1,5 +1,6 @@
 #include "files/cache/headers.h"
 
+#include "files/compress/compress.h"
 #include "files/site/path.h"
 #include "http/syntax/syntax.h"
 
@@ -39,14 +40,6 @@ static bool rules_set_coding(const struct headers *headers)
     return false;
 }
 
-/* Some compressors copy the source's time only to the second. */
-static bool is_older(struct timespec sibling, struct timespec source)
-{
-    if (sibling.tv_sec != source.tv_sec)
-        return sibling.tv_sec < source.tv_sec;
-    return sibling.tv_nsec != 0 && sibling.tv_nsec < source.tv_nsec;
-}
-
 static char *put_line(char *out, struct span name, struct span value)
 {
     return put_span(put_span(put_span(out, name), value), SPAN("\r\n"));
@@ -57,7 +50,7 @@ static char *put_etag(char *out, const struct variant *variant)
     *out++ = '"';
     for (int shift = 60; shift >= 0; shift -= 4)
         *out++ = "0123456789abcdef"[variant->tag >> shift & 15];
-    return put_span(put_span(out, coding_names[variant->coding].suffix), SPAN("\""));
+    return put_span(out, SPAN("\""));
 }
 
 static char *put_last_modified(char *out, struct variant *variant, time_t now)
@@ -80,9 +73,7 @@ static char *put_fields(char *out, struct variant *variant, bool varies,
         out = put_line(put_span(out, SPAN("Content-Type: ")), site_fields->content_type,
                        headers->charset);
     variant->type_end = (uint16_t)(out - start);
-    if (variant->coding != CODING_IDENTITY)
-        out = put_line(out, SPAN("Content-Encoding: "), coding_names[variant->coding].token);
-    else if (headers->gzipped && !rules_set_coding(headers))
+    if (headers->gzipped && !rules_set_coding(headers))
         out = put_span(out, SPAN("Content-Encoding: gzip\r\n"));
     out = put_last_modified(put_span(out, SPAN("Accept-Ranges: bytes\r\n")), variant, now);
     variant->etag_start = (uint16_t)(out - start);
@@ -97,16 +88,23 @@ static char *put_fields(char *out, struct variant *variant, bool varies,
     return out;
 }
 
+static void offer_forms(const struct headers *headers, struct entry *entry)
+{
+    if (headers->gzipped || rules_set_coding(headers))
+        return;
+    for (unsigned i = 1; i < entry->variant_count; i++)
+        entry->siblings |= 1U << entry->variants[i].coding;
+    if (headers->site->compress &&
+        compress_gains(headers->rules.content_type, entry->variants[0].content.length))
+        entry->compressible = 1U << CODING_BR | 1U << CODING_ZSTD | 1U << CODING_GZIP;
+}
+
 bool headers_render(const struct headers *headers, struct entry *entry, char *out)
 {
-    for (unsigned i = 1; i < entry->variant_count && !headers->gzipped; i++)
-        if (!is_older(entry->variants[i].stamp.modified, entry->variants[0].stamp.modified))
-            entry->offered |= 1U << entry->variants[i].coding;
+    if (entry->variant_count == 0)
+        return true;
+    offer_forms(headers, entry);
     time_t now = time(NULL);
-    bool lasting = true;
-    for (unsigned i = 0; i < entry->variant_count; i++) {
-        out = put_fields(out, &entry->variants[i], entry->variant_count > 1, headers, now);
-        lasting &= entry->variants[i].stamp.modified.tv_sec <= now;
-    }
-    return lasting;
+    put_fields(out, &entry->variants[0], entry->siblings || entry->compressible, headers, now);
+    return entry->variants[0].stamp.modified.tv_sec <= now;
 }

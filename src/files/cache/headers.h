@@ -16,8 +16,8 @@ struct headers {
 int headers_prepare(struct headers *headers, const struct site *site, struct span path,
                     bool utf8_page);
 void headers_free(struct headers *headers);
-/* The most that one variant's lines take. */
+/* The most that the lines take. */
 size_t headers_size(const struct headers *headers);
-/* Writes the lines of the entry's variants at `out`, and decides which are offered. Returns false
- * if they depend on the time, and so cannot be kept. */
+/* Writes the plain file's lines at `out`, and decides which other forms are offered. Returns false
+ * if the lines depend on the time, and so cannot be kept. */
 bool headers_render(const struct headers *headers, struct entry *entry, char *out);

@@ -1,6 +1,4 @@
 libcore_la_SOURCES += \
-	src/files/etags.c src/files/etags.h \
-	src/files/forms.c src/files/forms.h \
 	src/files/compress/body.c src/files/compress/body.h \
 	src/files/compress/coder.c src/files/compress/coder.h \
 	src/files/compress/compress.h \
