@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <setjmp.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -53,37 +52,39 @@ static int add_own_event(ph_loop *loop, struct event *event, int fd, event_callb
 /* Set while this thread makes a base. */
 static _Thread_local jmp_buf *escape;
 
-/* libevent exits when this returns. */
-static void on_fatal_error(int code)
+static void leave_libevent(int exit_status)
 {
+    (void)exit_status;
     if (escape)
         longjmp(*escape, 1);
-    if (code != EXIT_FAILURE) /* a failed assertion */
-        abort();
 }
 
-static void catch_fatal_errors(void)
+static struct event_base *new_base_or_null(const struct event_config *config)
 {
-    event_set_fatal_callback(on_fatal_error);
-}
-
-/* Without a descriptor for its signal pipe, libevent ends the process. It cannot be told to do
- * without the pipe, so the only way on is to jump out, abandoning the half-made base. */
-static int new_base(struct event_config *config, struct event_base **base)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, catch_fatal_errors);
     jmp_buf here;
     if (setjmp(here)) {
         escape = NULL;
-        return -EMFILE;
+        errno = EMFILE;
+        return NULL;
     }
     escape = &here;
-    *base = event_base_new_with_config(config);
+    struct event_base *base = event_base_new_with_config(config);
     escape = NULL;
-    if (*base)
-        return 0;
-    return errno == EMFILE || errno == ENFILE ? -EMFILE : -ENOMEM;
+    return base;
+}
+
+/* Without descriptors for its signal pipe, libevent ends the process. It cannot be told to do
+ * without the pipe, so the only way on is to jump out, abandoning the half-made base. */
+static int new_base(const struct event_config *config, struct event_base **base)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    event_set_fatal_callback(leave_libevent);
+    *base = new_base_or_null(config);
+    int err = errno == EMFILE || errno == ENFILE ? -EMFILE : -ENOMEM;
+    event_set_fatal_callback(NULL);
+    pthread_mutex_unlock(&lock);
+    return *base ? 0 : err;
 }
 
 /* So that a base is abandoned only if another thread takes the last descriptors just then. */
