@@ -163,6 +163,8 @@ CALL("accept", -1, int, accept4, (int fd, __SOCKADDR_ARG from, socklen_t *length
      (fd, from, length, flags))
 CALL("descriptor", -1, int, socket, (int domain, int type, int protocol), (domain, type, protocol))
 CALL("descriptor", -1, int, dup, (int fd), (fd))
+CALL("descriptor", -1, int, pipe2, (int fds[2], int flags), (fds, flags))
+CALL("descriptor", -1, int, epoll_create1, (int flags), (flags))
 CALL("descriptor", -1, int, eventfd, (unsigned count, int flags), (count, flags))
 CALL("descriptor", -1, int, signalfd, (int fd, const sigset_t *set, int flags), (fd, set, flags))
 CALL("descriptor", -1, int, timerfd_create, (clockid_t clock, int flags), (clock, flags))
@@ -174,6 +176,8 @@ CALL("stat", -1, int, fstatfs64, (int fd, struct statfs64 *out), (fd, out))
 CALL("stat", -1, int, statx,
      (int at, const char *path, int flags, unsigned mask, struct statx *out),
      (at, path, flags, mask, out))
+CALL("stat", -1, ssize_t, readlinkat, (int at, const char *path, char *out, size_t size),
+     (at, path, out, size))
 CALL("folder", NULL, DIR *, fdopendir, (int fd), (fd))
 CALL("folder", NULL, struct dirent64 *, readdir64, (DIR * folder), (folder))
 CALL("folder", NULL, char *, realpath, (const char *path, char *out), (path, out))
@@ -213,6 +217,10 @@ static bool may_move(const char *name, size_t *length)
 TRANSFER("send", send, (int fd, const void *in, size_t length, int flags), (fd, in, length, flags))
 TRANSFER("sendfile", sendfile64, (int to, int from, off64_t *at, size_t length),
          (to, from, at, length))
+
+TRANSFER("sendfile", splice,
+         (int from, off64_t *from_at, int to, off64_t *to_at, size_t length, unsigned flags),
+         (from, from_at, to, to_at, length, flags))
 
 static bool is_regular(int fd)
 {

@@ -20,24 +20,35 @@ from fetchers import let_changes_show, let_stamps_settle
 from harness import HOST, Connection, free_port, wait_until, write_file
 from injector import FOR_GOOD, SHORTEN, Injector, descriptors, wait_until_at_rest
 from traffic import PROTOCOLS, Client
+from unpacking import SUFFIXES, pack, prose, unpack
 
 EXHAUSTIVE = os.environ.get("FAULT_SWEEP") == "all"
 SAMPLES = int(os.environ.get("FAULT_SAMPLES", 2000 if EXHAUSTIVE else 2))  # most calls to fail
 NOISE = random.Random(1).randbytes(400_000)
-STREAMED = bytes(13 * 2**20)  # long enough for sendfile
+STREAMED = bytes(13 * 2**20)  # too long for the cache
+PROSE = prose(20_000)
 FILES = {
     "small.txt": b"small",
-    "small.txt.gz": b"packed",
+    "packed.txt": PROSE,
+    "packed.txt.gz": pack(PROSE, "gzip"),
+    "script.js": PROSE,
     "medium.bin": NOISE[:70_000],
     "large.bin": NOISE,
     "streamed.bin": STREAMED,
     "folder/index.html": b"index",
     "404.html": b"own 404",
 }
-# A path, its fields, the status, and the body or else a part of it.
+
+
+def is_prose(coding):
+    """Where compressing fails, the file as it is remains a right answer."""
+    return lambda body: body == PROSE or unpack(body, coding) == PROSE
+
+
+# A path, its headers, the status, and the body, parts of it, or a test of it.
 REQUESTS = [
     ("/small.txt", [], 200, b"small"),
-    ("/small.txt", [("accept-encoding", "gzip")], 200, b"packed"),
+    ("/packed.txt", [("accept-encoding", "gzip")], 200, is_prose("gzip")),
     ("/large.bin", [], 200, NOISE),
     ("/large.bin", [("range", "bytes=100-")], 206, NOISE[100:]),
     ("/medium.bin", [("range", "bytes=0-9,5000-5999")], 206, [NOISE[:10], NOISE[5000:6000]]),
@@ -47,6 +58,7 @@ REQUESTS = [
     ("/missing", [], 404, b"own 404"),
 ]
 MEDIUM = [("/medium.bin", [], 200, NOISE[:70_000])]
+COMPRESSED = [("/script.js", [("accept-encoding", each)], 200, is_prose(each)) for each in SUFFIXES]
 
 
 @dataclass(frozen=True)
@@ -83,14 +95,23 @@ def expect(wanted, status):
     assert status == wanted
 
 
+def matches(body, wanted):
+    if callable(wanted):
+        return wanted(body)
+    return all(part in body for part in wanted) if isinstance(wanted, list) else body == wanted
+
+
 def check_answers(answers, requests):
     refusals = []
     for (status, body), (path, _, wanted_status, wanted) in zip(answers, requests, strict=True):
         if status in (500, 503):
             refusals.append((path, status))
             continue
-        right = all(part in body for part in wanted) if isinstance(wanted, list) else body == wanted
-        assert (path, status, right) == (path, wanted_status, True), body[:200]
+        assert (path, status, status == wanted_status and matches(body, wanted)) == (
+            path,
+            wanted_status,
+            True,
+        ), body[:200]
     if refusals:
         raise Refused(refusals)
 
@@ -183,7 +204,8 @@ class Rig:
 
 
 WORK = {name: partial(Rig.fetch, protocol=name, requests=REQUESTS) for name in PROTOCOLS} | {
-    "sendfile": partial(
+    "compress": partial(Rig.fetch, protocol="http", requests=COMPRESSED),
+    "download": partial(
         Rig.fetch, protocol="http", requests=[("/streamed.bin", [], 200, STREAMED)]
     ),
     "busy": Rig.fetch_repeatedly,
