@@ -1,8 +1,8 @@
 #include "files/respond.h"
 
+#include "files/cache/headers.h"
 #include "files/download.h"
 #include "files/etags.h"
-#include "files/site/header_rules.h"
 #include "files/site/path.h"
 #include "http/syntax/syntax.h"
 
@@ -49,7 +49,7 @@ static void send_ranges(const struct reply *reply, const struct form *form,
         return;
     }
     bool streams = !form->content.data && request->head.method == HTTP_GET;
-    http_respond(request, response);
+    headers_send(request, response);
     if (streams)
         sealer_note_download(&files->sealer, entry);
 }
@@ -81,7 +81,7 @@ void respond_with_status(struct files *files, ph_request *request, const struct 
             response.fields[0] = SPAN(PLAIN_TEXT_LINE);
             response.content = (struct piece){.data = reason.data, .length = reason.length};
         }
-        http_respond(request, &response);
+        headers_send(request, &response);
     }
     buffer_free(&added.lines);
 }
@@ -131,7 +131,7 @@ static void send_not_modified(const struct reply *reply, struct span etag)
     own.end = own.text;
     struct http_response response =
         response_for(reply, 304, reply->entry->variants[0].etag_start, &own, etag);
-    http_respond(reply->request, &response);
+    headers_send(reply->request, &response);
 }
 
 /* Returns false, having done nothing, if the Range header is to be ignored. With several ranges, a

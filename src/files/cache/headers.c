@@ -108,3 +108,24 @@ bool headers_render(const struct headers *headers, struct entry *entry, char *ou
     put_fields(out, &entry->variants[0], entry->siblings || entry->compressible, headers, now);
     return entry->variants[0].stamp.modified.tv_sec <= now;
 }
+
+void headers_send(ph_request *request, struct http_response *response)
+{
+    struct buffer *lines = &request->added_fields;
+    if (lines->length == 0) {
+        http_respond(request, response);
+        return;
+    }
+    for (size_t i = 0; i < RESPONSE_FIELD_BLOCKS; i++) {
+        buffer_append(lines, response->fields[i]);
+        response->fields[i] = SPAN("");
+    }
+    response->fields[0] = buffer_span(lines);
+    if (!lines->failed && lines->length <= HTTP_RESPONSE_FIELDS_MAX) {
+        http_respond(request, response);
+        return;
+    }
+    if (response->source)
+        response->source->release(response->source);
+    http_respond_status(request, 500, SPAN(""));
+}

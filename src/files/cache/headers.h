@@ -3,6 +3,7 @@
 
 #include "files/cache/entry.h"
 #include "files/site/header_rules.h"
+#include "http/request.h"
 
 /* What the lines say besides the facts of each file. All zeros is for an entry with no file. */
 struct headers {
@@ -21,3 +22,6 @@ size_t headers_size(const struct headers *headers);
 /* Writes the plain file's lines at `out`, and decides which other forms are offered. Returns false
  * if the lines depend on the time, and so cannot be kept. */
 bool headers_render(const struct headers *headers, struct entry *entry, char *out);
+
+/* http_respond, with any headers that a program added before it called ph_serve_files. */
+void headers_send(ph_request *request, struct http_response *response);
