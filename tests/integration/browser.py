@@ -8,6 +8,7 @@ import json
 import shutil
 import signal
 import tempfile
+from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +27,49 @@ FLAGS = [
     f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {HOST}",
     *(["--no-sandbox"] if IS_ROOT else []),
 ]
-TAB, ENTER, CONTROL, END, LEFT, DOWN = "\ue004", "\ue007", "\ue009", "\ue010", "\ue012", "\ue015"
+TAB, ENTER, SHIFT, CONTROL, END = "\ue004", "\ue007", "\ue008", "\ue009", "\ue010"
+LEFT, RIGHT, DOWN = "\ue012", "\ue014", "\ue015"
 
 
 def is_installed() -> bool:
     return bool(shutil.which("chromium") and shutil.which("chromedriver"))
 
 
-class Browser:
+class Window(ABC):
+    """What can be read off a page in any browser."""
+
+    @abstractmethod
+    def evaluate(self, expression: str, *arguments: object) -> Any: ...
+
+    def texts(self, selector: str) -> list[str]:
+        """The text of each element that matches and is displayed."""
+        script = """[...document.querySelectorAll(arguments[0])]
+            .filter((node) => node.checkVisibility())
+            .map((node) => node.innerText ?? node.textContent)"""
+        return list(self.evaluate(script, selector))
+
+    def text(self, selector: str) -> str:
+        return "\n".join(self.texts(selector))
+
+    def value(self, selector: str) -> str:
+        return str(self.evaluate("document.querySelector(arguments[0]).value", selector))
+
+    def box(self, selector: str) -> dict[str, float]:
+        """Where the first match is in the window: left, top, width and so on."""
+        script = "document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
+        return dict(self.evaluate(script, selector))
+
+    def overflows(self) -> bool:
+        return bool(self.evaluate("document.documentElement.scrollWidth > innerWidth"))
+
+    def wait_for(self, selector: str, text: str) -> None:
+        try:
+            wait_until(lambda: text in self.text(selector), f"{text!r} in {selector}")
+        except AssertionError as error:
+            raise AssertionError(f"{error}: {self.texts(selector)}") from None
+
+
+class Browser(Window):
     def __enter__(self) -> Browser:
         self._profile = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._driver = Process(["chromedriver", "--port=0"], env={"TMPDIR": self._profile.name})
@@ -82,10 +118,8 @@ class Browser:
     def open(self, url: str) -> None:
         self._call("/url", {"url": url})
 
-    def open_anew(self, url: str) -> None:
-        """Loads the page even if the address differs from the present one only after the #."""
-        self.open("about:blank")
-        self.open(url)
+    def reload(self) -> None:
+        self._call("/refresh")
 
     def forget_page(self) -> None:
         """Leaves the page, and drops what it has stored."""
@@ -113,33 +147,6 @@ class Browser:
 
     def evaluate(self, expression: str, *arguments: object) -> Any:
         return self._call("/execute/sync", {"script": f"return {expression}", "args": arguments})
-
-    def texts(self, selector: str) -> list[str]:
-        """The text of each element that matches and is displayed."""
-        script = """[...document.querySelectorAll(arguments[0])]
-            .filter((node) => node.checkVisibility())
-            .map((node) => node.innerText ?? node.textContent)"""
-        return list(self.evaluate(script, selector))
-
-    def text(self, selector: str) -> str:
-        return "\n".join(self.texts(selector))
-
-    def value(self, selector: str) -> str:
-        return str(self.evaluate("document.querySelector(arguments[0]).value", selector))
-
-    def box(self, selector: str) -> dict[str, float]:
-        """Where the first match is in the window: left, top, width and so on."""
-        script = "document.querySelector(arguments[0]).getBoundingClientRect().toJSON()"
-        return dict(self.evaluate(script, selector))
-
-    def overflows(self) -> bool:
-        return bool(self.evaluate("document.documentElement.scrollWidth > innerWidth"))
-
-    def wait_for(self, selector: str, text: str) -> None:
-        try:
-            wait_until(lambda: text in self.text(selector), f"{text!r} in {selector}")
-        except AssertionError as error:
-            raise AssertionError(f"{error}: {self.texts(selector)} {self.complaints()}") from None
 
     def click(self, selector: str) -> None:
         self._call(f"{self._element(selector)}/click")

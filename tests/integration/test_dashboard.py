@@ -14,6 +14,8 @@ pytest_plugins = ["browser_fixtures"]
 
 ASSETS = SOURCE / "src/observe/dashboard"
 STALL = "setImmediate\n  busy 2000"
+QUEUES = ["next_tick", "microtask"]
+PAGES = {"index.html": "/", "visualiser.html": "/visualiser"}
 MARKUP = "<img/src=x/onerror=alert(1)>"
 
 
@@ -30,15 +32,15 @@ def visit(browser, daemon):
 def test_every_file_is_built_in_and_served_under_the_policy(daemon):
     types = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
     types[".svg"] = "image/svg+xml"
-    files = [path for path in ASSETS.iterdir() if path.suffix in types]
+    files = [path for path in ASSETS.rglob("*") if path.suffix in types]
     assert files
     for path in files:
-        response = daemon.admin("/" if path.suffix == ".html" else f"/dashboard/{path.name}")
+        response = daemon.admin(PAGES.get(path.name, f"/dashboard/{path.relative_to(ASSETS)}"))
         assert response.body == path.read_bytes(), path.name
         assert response.headers.get_content_type() == types[path.suffix]
         policy = response.headers["Content-Security-Policy"]
         assert "default-src 'none'" in policy and "unsafe" not in policy
-        assert f"/{path.name}" in (ASSETS / "local.mk").read_text()
+        assert str(path.relative_to(SOURCE)) in (ASSETS / "local.mk").read_text()
     assert daemon.admin("/dashboard/dashboard.c").status == 404
 
 
@@ -88,27 +90,10 @@ def test_a_stall_shows_while_it_lasts_and_afterwards(browser, daemon):
     assert set(browser.evaluate(origins)) == {daemon.admin_address}
 
 
-def test_a_run_is_stepped_through_phase_by_phase(browser, daemon):
+def test_the_labels_inside_the_ring_keep_apart(browser, daemon):
     visit(browser, daemon)
-    browser.wait_for("#example", "article1-slow-read")
-    assert browser.texts("#scenarios-off") == []
-    source = f"setImmediate\n  log {MARKUP}\nnextTick\n  log tick\nlog top\nlog level"
-    browser.type("#source", source + keys.CONTROL + keys.ENTER, replace=True)
-    browser.wait_for("#outcome", "Ran on worker 0")
-    assert browser.texts("#step-rows code") == ["top", "level", "tick", MARKUP]
-
-    browser.click("#step-phase")
-    assert browser.text("#step-ring .current .name") == "nextTick"
-    assert "callback of line 3" in browser.text("#step-note")
-    browser.type("#step-rows .chosen button", keys.END)
-    assert browser.text("#step-ring .current .name") == "check"
-    line = "document.getElementById(arguments[0]).style.getPropertyValue('--line')"
-    assert browser.evaluate(line, "current-line") == "2"
-
-    browser.type("#source", "log a\nfrob", replace=True)
-    browser.click("#run")
-    browser.wait_for("#outcome", "Line 2: ")
-    assert "unknown verb 'frob'" in browser.text("#outcome")
+    left, right = (browser.box(f"#ring [data-colour={name}] .name") for name in QUEUES)
+    assert right["left"] - left["right"] > 6
 
 
 def test_a_hostile_request_stays_text(browser, daemon):
@@ -147,20 +132,16 @@ def test_themes(browser, daemon):
 def test_it_says_when_the_daemon_is_gone_and_follows_its_successor(browser, phased):
     first = phased("--workers", 1)
     visit(browser, first)
-    browser.wait_for("#scenarios-off", "--allow-scenarios")
-    browser.click("#run")
-    browser.wait_for("#outcome", "Refused (403)")
 
     address = first.admin_address
     first.stop()
     browser.wait_for("#headline", "phased is not answering")
     assert "This page shows" in browser.text("#detail")
 
-    phased("--workers", 64, "--admin", address, "--allow-scenarios")
+    phased("--workers", 64, "--admin", address)
     browser.wait_for("#about", "64 workers")
     assert "not answering" not in browser.text("#headline")
     assert len(browser.texts("#worker-rows tr")) == 64
-    wait_until(lambda: not browser.texts("#scenarios-off"), "the notice to go")
     assert not browser.overflows()
     browser.emulate(360, 740)
     wait_until(lambda: not browser.overflows(), "the page to fit a phone")

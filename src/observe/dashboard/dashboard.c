@@ -24,17 +24,30 @@
     X(phases_js, "phases.js", SCRIPT)                                                              \
     X(plot_js, "plot.js", SCRIPT)                                                                  \
     X(ring_js, "ring.js", SCRIPT)                                                                  \
-    X(scenario_js, "scenario.js", SCRIPT)                                                          \
     X(stall_store_js, "stall-store.js", SCRIPT)                                                    \
     X(stalls_js, "stalls.js", SCRIPT)                                                              \
-    X(stepper_js, "stepper.js", SCRIPT)                                                            \
     X(theme_css, "theme.css", CSS)                                                                 \
     X(timeline_js, "timeline.js", SCRIPT)                                                          \
     X(trends_js, "trends.js", SCRIPT)                                                              \
-    X(view_js, "view.js", SCRIPT)
+    X(view_js, "view.js", SCRIPT)                                                                  \
+    X(visualiser_address_js, "visualiser/address.js", SCRIPT)                                      \
+    X(visualiser_board_css, "visualiser/board.css", CSS)                                           \
+    X(visualiser_board_js, "visualiser/board.js", SCRIPT)                                          \
+    X(visualiser_drafts_js, "visualiser/drafts.js", SCRIPT)                                        \
+    X(visualiser_editor_js, "visualiser/editor.js", SCRIPT)                                        \
+    X(visualiser_layout_css, "visualiser/layout.css", CSS)                                         \
+    X(visualiser_listing_js, "visualiser/listing.js", SCRIPT)                                      \
+    X(visualiser_main_js, "visualiser/main.js", SCRIPT)                                            \
+    X(visualiser_narration_js, "visualiser/narration.js", SCRIPT)                                  \
+    X(visualiser_outputs_js, "visualiser/outputs.js", SCRIPT)                                      \
+    X(visualiser_player_js, "visualiser/player.js", SCRIPT)                                        \
+    X(visualiser_queues_js, "visualiser/queues.js", SCRIPT)                                        \
+    X(visualiser_replay_js, "visualiser/replay.js", SCRIPT)                                        \
+    X(visualiser_toolbar_js, "visualiser/toolbar.js", SCRIPT)
 
 #define EMBED(symbol, file, type) EMBED_FILE(dashboard_##symbol, "observe/dashboard/" file)
 EMBED(page, "index.html", HTML)
+EMBED(visualiser, "visualiser.html", HTML)
 EACH_ASSET(EMBED)
 
 #define ROW(symbol, file, type)                                                                    \
@@ -42,7 +55,9 @@ EACH_ASSET(EMBED)
 
 static const struct {
     const char *path, *content_type, *start, *end;
-} assets[] = {{"/", HTML, dashboard_page, dashboard_page_end}, EACH_ASSET(ROW)};
+} assets[] = {{"/", HTML, dashboard_page, dashboard_page_end},
+              {"/visualiser", HTML, dashboard_visualiser, dashboard_visualiser_end},
+              EACH_ASSET(ROW)};
 
 bool dashboard_find(struct span path, struct dashboard_asset *asset)
 {

@@ -1,4 +1,4 @@
-/* The dashboard's files, built into the program. */
+/* The files of the dashboard and the visualiser, built into the program. */
 #pragma once
 
 #include "base/span.h"
@@ -14,6 +14,6 @@ struct dashboard_asset {
     struct span body; /* static */
 };
 
-/* Finds the asset at `path`, such as "/" or "/dashboard/ring.js". Assets hold no figures, so they
+/* Finds the asset at `path`, such as "/" or "/dashboard/ring.js". Assets hold no data, so they
  * need no bearer token: the page asks its user for one when /stats answers 401. */
 bool dashboard_find(struct span path, struct dashboard_asset *asset);

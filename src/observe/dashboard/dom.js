@@ -40,7 +40,7 @@ export function syncRows(list, items, keyOf, makeRow, updateRow) {
   });
 }
 
-// Gives a <select> one option for each [value, label].
+// Gives a <select> or an <optgroup> one option for each [value, label].
 export function syncOptions(select, options, chosen) {
   syncRows(
     select,
@@ -49,7 +49,7 @@ export function syncOptions(select, options, chosen) {
     ([value]) => html("option", { value }),
     (option, [, label]) => setText(option, label),
   );
-  if (select.value !== String(chosen)) select.value = chosen;
+  if (chosen !== undefined && select.value !== String(chosen)) select.value = chosen;
 }
 
 export function onChange(id, handle) {
@@ -64,6 +64,13 @@ export function redraw(node, data, draw) {
   if (drawnFrom.get(node) === text) return;
   drawnFrom.set(node, text);
   node.replaceChildren(...draw());
+}
+
+// Scrolls `pane`, and never the page, until `node` is in view.
+export function reveal(node, pane) {
+  const [inner, outer] = [node.getBoundingClientRect(), pane.getBoundingClientRect()];
+  if (inner.top < outer.top || inner.bottom > outer.bottom)
+    pane.scrollTop += inner.top - outer.top - Math.max(0, outer.height - inner.height) / 2;
 }
 
 // The index that an arrow, Home or End key leads to, or undefined for any other key.

@@ -12,6 +12,8 @@ export function duration(ms) {
   return `${Math.round(ms / 86400e3)} days`;
 }
 
+export const milliseconds = (ms) => `${ms.toFixed(1)} ms`;
+
 export function amount(value) {
   if (value < 999.5) return threeDigits(value);
   return value < 999500 ? `${threeDigits(value / 1e3)}k` : `${threeDigits(value / 1e6)}M`;

@@ -15,14 +15,27 @@ dashboard_assets = \
 	src/observe/dashboard/phases.js \
 	src/observe/dashboard/plot.js \
 	src/observe/dashboard/ring.js \
-	src/observe/dashboard/scenario.js \
 	src/observe/dashboard/stall-store.js \
 	src/observe/dashboard/stalls.js \
-	src/observe/dashboard/stepper.js \
 	src/observe/dashboard/theme.css \
 	src/observe/dashboard/timeline.js \
 	src/observe/dashboard/trends.js \
-	src/observe/dashboard/view.js
+	src/observe/dashboard/view.js \
+	src/observe/dashboard/visualiser.html \
+	src/observe/dashboard/visualiser/address.js \
+	src/observe/dashboard/visualiser/board.css \
+	src/observe/dashboard/visualiser/board.js \
+	src/observe/dashboard/visualiser/drafts.js \
+	src/observe/dashboard/visualiser/editor.js \
+	src/observe/dashboard/visualiser/layout.css \
+	src/observe/dashboard/visualiser/listing.js \
+	src/observe/dashboard/visualiser/main.js \
+	src/observe/dashboard/visualiser/narration.js \
+	src/observe/dashboard/visualiser/outputs.js \
+	src/observe/dashboard/visualiser/player.js \
+	src/observe/dashboard/visualiser/queues.js \
+	src/observe/dashboard/visualiser/replay.js \
+	src/observe/dashboard/visualiser/toolbar.js
 
 EXTRA_DIST += $(dashboard_assets)
 
@@ -35,3 +48,8 @@ libcore_la_LIBADD += libdashboard.la
 $(libdashboard_la_OBJECTS): $(dashboard_assets)
 # Last, so that it also overrides a packager's -flto.
 $(libdashboard_la_OBJECTS): override CFLAGS += -fno-lto
+
+check-firefox: all
+	$(AM_TESTS_ENVIRONMENT) $(PYTEST) -v $(srcdir)/tests/integration/firefox
+
+.PHONY: check-firefox

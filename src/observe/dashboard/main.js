@@ -5,7 +5,6 @@ import { byId, onChange, setText, syncOptions } from "./dom.js";
 import { showFigures } from "./figures.js";
 import { startFrame } from "./frame.js";
 import { extendHistory } from "./history.js";
-import { showScenarios } from "./scenario.js";
 import { fetchStall, fetchStalls } from "./stall-store.js";
 import { chosenStall, listenToStalls, showStalls } from "./stalls.js";
 import { showTrends } from "./trends.js";
@@ -42,7 +41,9 @@ function render() {
   showFigures(state);
   showTrends(state, actions);
   showStalls(state, changeView);
-  showScenarios(state);
+  // A program that only borrows the admin endpoints has no scenarios.
+  byId("pages").hidden = !stats.routes.includes("/scenario/examples");
+  byId("to-visualiser").href = `visualiser${view.worker === "all" ? "" : `#worker=${view.worker}`}`;
 }
 
 async function fetchStats(period) {

@@ -18,7 +18,9 @@ export const PURPOSES = {
   microtask: "Promise reactions and queueMicrotask drain after the nextTick queue.",
 };
 
-export const phaseName = (phase) => (phase === "next_tick" ? "nextTick" : printable(phase));
+const NAMES = { next_tick: "nextTick", main: "top level", render: "rendering" };
+
+export const phaseName = (phase) => NAMES[phase] ?? printable(phase);
 
 export const phaseTag = (phase) =>
   html("span", { class: "key", "data-colour": phase }, phaseName(phase));

@@ -46,7 +46,7 @@ function phaseStation(phase, index) {
 }
 
 function queueStation(phase, index) {
-  const x = index ? 32 : -32;
+  const x = index ? 35 : -35;
   const bar = { x: x - QUEUE_WIDTH / 2, y: 16, height: 6, rx: 3 };
   const shapes = [
     svg("rect", { class: "track", width: QUEUE_WIDTH, ...bar }),
