@@ -173,7 +173,7 @@ def test_a_new_range_is_of_the_plain_file(phased, root, has_sibling):
 
 def test_a_resumed_download_never_mixes_forms(phased, root):
     os.utime(write_file(root / "app.js", TEXT), (1.7e9, 1.7e9))
-    daemon = phased()
+    daemon = phased("--workers", 1)  # another may go on sending the quick form for a second
     quick = compressed(daemon, "/app.js")
     better, plain = improved(daemon, "/app.js", quick), daemon.get("/app.js")
 
@@ -194,7 +194,7 @@ def test_a_resumed_download_never_mixes_forms(phased, root):
 
 def test_head_describes_the_compressed_form(phased, root):
     write_file(root / "app.js", TEXT)
-    daemon = phased()
+    daemon = phased("--workers", 1)
     body = compressed(daemon, "/app.js").body
     with daemon.connect() as connection:
         head = connection.request("HEAD", "/app.js", BROWSER)
