@@ -4,6 +4,7 @@
 
 #include <phased/admin.h>
 #include <phased/file.h>
+#include <phased/files.h>
 #include <phased/http.h>
 #include <phased/loop.h>
 #include <phased/promise.h>
