@@ -302,6 +302,32 @@ def test_a_reload_renews_the_certificate_and_keeps_sessions(phased, folder):
     assert not any(visit(stranger, *pair)[0] for pair in sessions.items())
 
 
+def test_renewed_files_are_picked_up_once_the_pair_matches(phased, folder):
+    """The other pair is caught halfway through its renewal, and must not hold this one up."""
+    old = {name: issue("old", f"{name}.test") for name in ("first", "other")}
+    new = {name: issue("new", f"{name}.test", days=90) for name in old}
+    daemon = start(phased, "--workers", 2, *certificate_flags(folder, old))
+    context = client_for(TLS_1_3)
+    session = visit(daemon, context)[1]
+    with daemon.connect(tls=True) as connection:
+        write_file(folder / "other.crt", new["other"].pem)
+        renewed = new["first"].save(folder / "2", "first")
+        for path in (renewed.cert, renewed.key):  # as certbot swaps its links
+            (folder / "link").symlink_to(path)
+            (folder / "link").rename(folder / path.name)
+        wait_until(lambda: served(daemon, "first.test") == new["first"].der)
+        assert connection.get("/a.txt").status == 200
+    assert visit(daemon, context, session)[0]
+    daemon.wait_for_log("old certificate stays in use: .*other.key does not match")
+    assert served(daemon, "other.test") == old["other"].der
+
+    write_file(folder / "other.key", new["other"].key_pem())
+    wait_until(lambda: served(daemon, "other.test") == new["other"].der)
+    expiries = daemon.metrics().select("phased_tls_certificate_expiry_timestamp_seconds")
+    assert [value for _, value in expiries] == [(NOW + timedelta(days=90)).timestamp()] * 2
+    assert daemon.log.count("stays in use") == 1 and "reloaded" not in daemon.log
+
+
 def test_an_expired_certificate_is_served_with_a_warning(phased, folder):
     pair = issue("old", "old.test", days=-1).save(folder, "old")
     daemon = start(phased, *pair.flags)

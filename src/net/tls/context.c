@@ -11,6 +11,7 @@
 #include <openssl/rand.h>
 #include <openssl/ssl.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* In order of preference, each list ending in NULL. */
@@ -29,7 +30,7 @@ enum { CIPHER_LIST_MAX = 256 };
 enum { SECURITY_LEVEL_MIN = 2 };
 
 /* One SSL_CTX serves every name, as each costs far more time and memory than a certificate. */
-struct tls_context {
+struct ph_tls {
     atomic_size_t holders;
     SSL_CTX *ssl;
     int (*library_allows)(const SSL *, const SSL_CTX *, int, int, int, void *, void *);
@@ -41,7 +42,7 @@ struct tls_context {
     struct tls_identity identities[];
 };
 
-static struct tls_context *context_of(const SSL *ssl)
+static ph_tls *context_of(const SSL *ssl)
 {
     return SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl));
 }
@@ -64,7 +65,7 @@ static bool use_identity(SSL *ssl, const struct tls_identity *identity)
 /* Not called for a resumed session. OpenSSL picks among the key types by what the client takes. */
 static int choose_certificates(SSL *ssl, void *arg)
 {
-    const struct tls_context *context = arg;
+    const ph_tls *context = arg;
     const struct tls_name *found;
     struct span host = span_of(SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
     size_t count = tls_names_find(&context->names, host, &found);
@@ -84,7 +85,7 @@ static int acknowledge_name(SSL *ssl, int *alert, void *arg)
 /* A ticket resumes only under the name that it was issued for (RFC 6066, section 3). */
 static int bind_session_to_name(SSL *ssl, int *alert, void *arg)
 {
-    const struct tls_context *context = arg;
+    const ph_tls *context = arg;
     const unsigned char *name;
     size_t length;
     if (!SSL_client_hello_get0_ext(ssl, TLSEXT_TYPE_server_name, &name, &length))
@@ -102,7 +103,7 @@ static int bind_session_to_name(SSL *ssl, int *alert, void *arg)
 static int allows(const SSL *ssl, const SSL_CTX *ssl_context, int operation, int bits, int nid,
                   void *subject, void *arg)
 {
-    const struct tls_context *context = arg;
+    const ph_tls *context = arg;
     bool is_group = (operation & SSL_SECOP_OTHER_TYPE) == SSL_SECOP_OTHER_CURVE;
     if (is_group && nid >= NID_ffdhe2048 && nid <= NID_ffdhe8192)
         return 0;
@@ -134,7 +135,7 @@ static int key_for_opening(SSL *ssl, uint64_t now_s, const unsigned char *name,
 static int set_ticket_key(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_CIPHER_CTX *cipher,
                           EVP_MAC_CTX *mac, int sealing)
 {
-    const struct tls_context *context = context_of(ssl);
+    const ph_tls *context = context_of(ssl);
     uint64_t now_s = clock_read(CLOCK_BOOTTIME) / NS_PER_S;
     struct ticket_key key;
     int result = sealing ? key_for_sealing(context->ticket_keys, now_s, name, iv, &key)
@@ -154,7 +155,7 @@ static int set_ticket_key(SSL *ssl, unsigned char *name, unsigned char *iv, EVP_
 }
 
 /* The system's openssl.cnf has been applied; what it makes stricter stays so. */
-static void set_policy(struct tls_context *context)
+static void set_policy(ph_tls *context)
 {
     SSL_CTX *ssl = context->ssl;
     SSL_CTX_set_options(ssl, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_NO_RENEGOTIATION |
@@ -206,7 +207,7 @@ static int set_ciphers(SSL_CTX *ssl, struct error *error)
     return set ? 0 : error_set(error, -EINVAL, "cannot set TLS ciphers: %s", tls_take_reason());
 }
 
-static bool set_resumption(struct tls_context *context, const struct tls_context *previous)
+static bool set_resumption(ph_tls *context, const ph_tls *previous)
 {
     context->ticket_keys = previous ? ticket_keys_hold(previous->ticket_keys) : ticket_keys_new();
     context->ticket_cipher = EVP_CIPHER_fetch(NULL, "AES-256-CBC", NULL);
@@ -232,7 +233,7 @@ static bool load_key_derivation(void)
     return loaded;
 }
 
-static bool set_up(struct tls_context *context, const struct tls_context *previous)
+static bool set_up(ph_tls *context, const ph_tls *previous)
 {
     context->ssl = SSL_CTX_new(TLS_server_method());
     if (!context->ssl)
@@ -246,90 +247,148 @@ static bool set_up(struct tls_context *context, const struct tls_context *previo
 }
 
 /* Finds now what would otherwise fail each handshake, such as a key that is too short. */
-static int try_identities(struct tls_context *context, const struct tls_certificate *files,
-                          struct error *error)
+static int try_identity(const ph_tls *context, const struct tls_identity *identity,
+                        struct error *error)
 {
     SSL *trial = SSL_new(context->ssl);
-    size_t i = 0;
-    while (trial && i < context->identity_count && use_identity(trial, &context->identities[i]))
-        i++;
+    bool usable = trial && use_identity(trial, identity);
     SSL_free(trial);
-    if (i == context->identity_count)
-        return 0;
-    return error_set(error, -EINVAL, "cannot use the TLS certificate %s with the key %s: %s",
-                     files[i].chain_file, files[i].key_file, tls_take_reason());
-}
-
-static int fill(struct tls_context *context, const struct tls_certificate *files,
-                const struct tls_context *previous, struct error *error)
-{
-    if (!set_up(context, previous))
-        return error_set(error, -EINVAL, "cannot set up TLS: %s", tls_take_reason());
-    int result = set_ciphers(context->ssl, error);
-    if (result == 0)
-        result = tls_identities_read(files, context->identity_count, context->identities, error);
-    if (result == 0)
-        result = try_identities(context, files, error);
-    if (result < 0)
-        return result;
-    if (!tls_names_index(&context->names, context->identities, context->identity_count))
-        return error_set(error, -ENOMEM, "cannot list the names in the TLS certificates: %s",
-                         tls_take_reason());
-    /* Refusing it would take the other sites down too. */
-    for (size_t i = 0; i < context->identity_count; i++)
-        if (context->identities[i].expiry < time(NULL))
-            log_line(LOG_WARNING, "the TLS certificate %s has expired", files[i].chain_file);
+    if (!usable)
+        return error_set(error, -EINVAL, "cannot use the TLS certificate %s with the key %s: %s",
+                         identity->chain_file, identity->key_file, tls_take_reason());
+    if (identity->expiry < time(NULL)) /* refusing it would take the other sites down too */
+        log_line(LOG_WARNING, "the TLS certificate %s has expired", identity->chain_file);
     return 0;
 }
 
-int tls_context_load(const struct tls_certificate *certificates, size_t count,
-                     struct tls_context *previous, struct tls_context **context,
-                     struct error *error)
+/* Its identities are still to be filled in. Give it to `finish` in any case. */
+static int begin(size_t count, const ph_tls *previous, ph_tls **context, struct error *error)
 {
-    if (count == 0)
-        return error_set(error, -EINVAL, "TLS needs a certificate");
-    struct tls_context *made = calloc(1, sizeof *made + count * sizeof *made->identities);
+    ph_tls *made = *context = calloc(1, sizeof *made + count * sizeof *made->identities);
     if (!made)
         return error_set(error, -ENOMEM, "out of memory for TLS");
     made->holders = 1;
     made->identity_count = count;
-    int result = fill(made, certificates, previous, error);
-    ERR_clear_error();
-    if (result < 0) {
-        tls_context_drop(made);
-        return result;
-    }
-    *context = made;
-    return 0;
+    if (!set_up(made, previous))
+        return error_set(error, -EINVAL, "cannot set up TLS: %s", tls_take_reason());
+    return set_ciphers(made->ssl, error);
 }
 
-struct tls_context *tls_context_hold(struct tls_context *context)
+static int finish(ph_tls *made, int err, ph_tls **context, struct error *error)
+{
+    if (!err && !tls_names_index(&made->names, made->identities, made->identity_count))
+        err = error_set(error, -ENOMEM, "cannot list the names in the TLS certificates: %s",
+                        tls_take_reason());
+    ERR_clear_error();
+    if (err)
+        ph_tls_release(made);
+    else
+        *context = made;
+    return err;
+}
+
+int tls_context_load(const ph_certificate *certificates, size_t count, ph_tls *previous,
+                     ph_tls **context, struct error *error)
+{
+    if (count == 0)
+        return error_set(error, -EINVAL, "TLS needs a certificate");
+    ph_tls *made;
+    int err = begin(count, previous, &made, error);
+    if (!err)
+        err = tls_identities_read(certificates, count, made->identities, error);
+    for (size_t i = 0; !err && i < count; i++)
+        err = try_identity(made, &made->identities[i], error);
+    return finish(made, err, context, error);
+}
+
+int ph_tls_load(const ph_certificate *certificates, size_t count, ph_tls **tls, char *message,
+                size_t size)
+{
+    struct error error;
+    int err = tls_context_load(certificates, count, NULL, tls, &error);
+    if (err)
+        snprintf(message, size, "%s", error.text);
+    return err;
+}
+
+/* A renewal writes one file after the other, so a first failure is no news. */
+static bool read_if_renewed(const ph_tls *context, struct tls_identity *old,
+                            struct tls_identity *renewed)
+{
+    ph_certificate files = {old->chain_file, old->key_file};
+    uint64_t version = tls_files_version(&files);
+    if (version == old->version || version == 0)
+        return false;
+    struct error error;
+    if (!tls_identities_read(&files, 1, renewed, &error) && !try_identity(context, renewed, &error))
+        return true;
+    tls_identity_clear(renewed);
+    old->refusals = version == old->refused_version ? old->refusals + 1 : 1;
+    old->refused_version = version;
+    if (old->refusals == 2)
+        log_line(LOG_WARNING, "the old certificate stays in use: %s", error.text);
+    return false;
+}
+
+/* `renewed` has zeros for each pair that stays as it is. */
+static int make_successor(const ph_tls *tls, const struct tls_identity *renewed, ph_tls **successor)
+{
+    struct error error;
+    ph_tls *made;
+    int err = begin(tls->identity_count, tls, &made, &error);
+    for (size_t i = 0; !err && i < tls->identity_count; i++) {
+        const struct tls_identity *source = renewed[i].leaf ? &renewed[i] : &tls->identities[i];
+        err = tls_identity_copy(source, &made->identities[i]) ? 0 : -ENOMEM;
+    }
+    return finish(made, err, successor, &error);
+}
+
+int ph_tls_renew(ph_tls *tls, ph_tls **renewed)
+{
+    *renewed = NULL;
+    struct tls_identity *fresh = calloc(tls->identity_count, sizeof *fresh);
+    if (!fresh)
+        return -ENOMEM;
+    bool any = false;
+    for (size_t i = 0; i < tls->identity_count; i++)
+        any |= read_if_renewed(tls, &tls->identities[i], &fresh[i]);
+    int err = any ? make_successor(tls, fresh, renewed) : 0;
+    for (size_t i = 0; i < tls->identity_count; i++) {
+        if (fresh[i].leaf && !err)
+            log_line(LOG_INFO, "read the renewed TLS certificate %s", fresh[i].chain_file);
+        tls_identity_clear(&fresh[i]);
+    }
+    free(fresh);
+    return err;
+}
+
+ph_tls *tls_context_hold(ph_tls *context)
 {
     if (context)
         atomic_fetch_add(&context->holders, 1);
     return context;
 }
 
-void tls_context_drop(struct tls_context *context)
+void ph_tls_release(ph_tls *tls)
 {
-    if (!context || atomic_fetch_sub(&context->holders, 1) > 1)
+    if (!tls || atomic_fetch_sub(&tls->holders, 1) > 1)
         return;
-    SSL_CTX_free(context->ssl);
-    tls_names_free(&context->names);
-    ticket_keys_drop(context->ticket_keys);
-    EVP_CIPHER_free(context->ticket_cipher);
-    EVP_MD_free(context->name_digest);
-    for (size_t i = 0; i < context->identity_count; i++)
-        tls_identity_clear(&context->identities[i]);
-    free(context);
+    SSL_CTX_free(tls->ssl);
+    tls_names_free(&tls->names);
+    ticket_keys_drop(tls->ticket_keys);
+    EVP_CIPHER_free(tls->ticket_cipher);
+    EVP_MD_free(tls->name_digest);
+    for (size_t i = 0; i < tls->identity_count; i++)
+        tls_identity_clear(&tls->identities[i]);
+    free(tls);
 }
 
-SSL *tls_context_new_session(struct tls_context *context)
+SSL *tls_context_new_session(ph_tls *context)
 {
     return SSL_new(context->ssl);
 }
 
-time_t tls_context_expiry(const struct tls_context *context, size_t index)
+time_t tls_context_expiry(const ph_tls *context, size_t index)
 {
     return context->identities[index].expiry;
 }

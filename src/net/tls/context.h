@@ -4,28 +4,25 @@
 #include "base/log.h"
 
 #include <openssl/types.h>
-#include <stddef.h>
+#include <phased/tls.h>
 #include <time.h>
 
-struct tls_certificate {
-    const char *chain_file, *key_file;
-};
-
-struct tls_context;
+#define tls_context ph_tls
+#define tls_certificate ph_certificate
+#define tls_context_drop ph_tls_release
 
 /* SNI chooses among the certificates by the names in them; the first is the default. ALPN offers
  * h2 and http/1.1. Tickets issued by `previous`, which may be NULL, stay valid. Reads the disk.
  * Returns 0 or -errno. */
-int tls_context_load(const struct tls_certificate *certificates, size_t count,
-                     struct tls_context *previous, struct tls_context **context,
+int tls_context_load(const ph_certificate *certificates, size_t count,
+                     ph_tls *previous, ph_tls **context,
                      struct error *error);
 
 /* Any thread; NULL is allowed. */
-struct tls_context *tls_context_hold(struct tls_context *context);
-void tls_context_drop(struct tls_context *context);
+ph_tls *tls_context_hold(ph_tls *context);
 
 /* Any thread. A server-side session with no BIO, or NULL. Hold the context while it lives. */
-SSL *tls_context_new_session(struct tls_context *context);
+SSL *tls_context_new_session(ph_tls *context);
 
 /* When certificate number `index`, in the order given to tls_context_load, expires. */
-time_t tls_context_expiry(const struct tls_context *context, size_t index);
+time_t tls_context_expiry(const ph_tls *context, size_t index);

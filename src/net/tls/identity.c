@@ -1,5 +1,6 @@
 #include "net/tls/identity.h"
 
+#include "base/list.h"
 #include "base/whole_file.h"
 #include "net/tls/pem.h"
 
@@ -8,8 +9,10 @@
 #include <openssl/decoder.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 /* OpenSSL takes far longer to set up a decoder, or to parse a certificate, than to use one. So
  * the key decoder is made once, and a chain that repeats the last one shares its certificates. */
@@ -206,7 +209,7 @@ static int read_key(struct reader *reader, const char *path, struct tls_identity
                      tls_take_reason());
 }
 
-static int check_pair(const struct tls_certificate *files, const struct tls_identity *identity,
+static int check_pair(const ph_certificate *files, const struct tls_identity *identity,
                       struct error *error)
 {
     if (X509_check_private_key(identity->leaf, identity->key))
@@ -221,22 +224,47 @@ static int check_pair(const struct tls_certificate *files, const struct tls_iden
                      files->key_file, files->chain_file);
 }
 
-static int read_identity(struct reader *reader, const struct tls_certificate *files,
+static int no_memory(struct error *error)
+{
+    return error_set(error, -ENOMEM, "out of memory for TLS certificates");
+}
+
+uint64_t tls_files_version(const ph_certificate *files)
+{
+    const char *paths[] = {files->chain_file, files->key_file};
+    uint64_t version = 0;
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct stat st = {0};
+        if (stat(paths[i], &st) < 0 && errno == EACCES)
+            return 0;
+        const uint64_t facts[] = {st.st_dev, st.st_ino, (uint64_t)st.st_size,
+                                  (uint64_t)st.st_ctim.tv_sec, (uint64_t)st.st_ctim.tv_nsec};
+        version = XXH64(facts, sizeof facts, version);
+    }
+    return version | 1;
+}
+
+static bool name_files(struct tls_identity *identity, const char *chain_file, const char *key_file)
+{
+    identity->chain_file = strdup(chain_file);
+    identity->key_file = strdup(key_file);
+    return identity->chain_file && identity->key_file;
+}
+
+static int read_identity(struct reader *reader, const ph_certificate *files,
                          struct tls_identity *identity)
 {
     ERR_clear_error();
+    if (!name_files(identity, files->chain_file, files->key_file))
+        return no_memory(reader->error);
+    identity->version = tls_files_version(files);
     int result = read_certificates(reader, files->chain_file, identity);
     if (result == 0)
         result = read_key(reader, files->key_file, identity);
     return result < 0 ? result : check_pair(files, identity, reader->error);
 }
 
-static int no_memory(struct error *error)
-{
-    return error_set(error, -ENOMEM, "out of memory for TLS certificates");
-}
-
-int tls_identities_read(const struct tls_certificate *files, size_t count,
+int tls_identities_read(const ph_certificate *files, size_t count,
                         struct tls_identity *identities, struct error *error)
 {
     struct reader reader = {.error = error};
@@ -251,9 +279,21 @@ int tls_identities_read(const struct tls_certificate *files, size_t count,
     return result;
 }
 
+bool tls_identity_copy(const struct tls_identity *identity, struct tls_identity *copy)
+{
+    *copy = *identity;
+    X509_up_ref(copy->leaf);
+    EVP_PKEY_up_ref(copy->key);
+    copy->chain = X509_chain_up_ref(identity->chain);
+    return name_files(copy, identity->chain_file, identity->key_file) && copy->chain;
+}
+
 void tls_identity_clear(struct tls_identity *identity)
 {
     X509_free(identity->leaf);
     sk_X509_pop_free(identity->chain, X509_free);
     EVP_PKEY_free(identity->key);
+    free(identity->chain_file);
+    free(identity->key_file);
+    *identity = (struct tls_identity){0};
 }
