@@ -22,11 +22,13 @@ static ph_request sample(void)
         .secure = true,
         .status = 200,
         .content_sent = 512,
-        .duration = 1234002800,
+        .duration = 1236002800,
+        .handshake_time = 2000000,
         .loop_wait = 700,
         .pool_wait = 700,
         .disk_time = 4000700,
-        .send_time = 1230000700,
+        .send_time = 700,
+        .client_wait = 1230000000,
     };
 }
 
@@ -65,7 +67,7 @@ static void both_formats_carry_a_split_that_adds_up(void **state)
                     "\"target\":\"/a?b=c\",\"protocol\":\"HTTP/1.1\",\"status\":200,\"bytes\":512,"
                     "\"referer\":null,\"user_agent\":\"curl/8\",\"duration_ms\":1234.002,"
                     "\"loop_wait_ms\":0.000,\"pool_wait_ms\":0.001,\"disk_ms\":4.001,"
-                    "\"send_ms\":1230.000}\n");
+                    "\"send_ms\":1230.000,\"client_wait_ms\":1230.000,\"handshake_ms\":2.000}\n");
 }
 
 static void a_request_may_lack_its_whole_head(void **state)
@@ -111,7 +113,8 @@ static void the_widest_line_fits_its_bound(void **state)
     request.head.method_text = request.head.target = request.head.host = text;
     request.head.fields[FIELD_REFERER] = request.head.fields[FIELD_USER_AGENT] = text;
     request.content_sent = request.duration = UINT64_MAX;
-    request.loop_wait = request.pool_wait = request.disk_time = request.send_time = UINT64_MAX / 4;
+    request.loop_wait = request.pool_wait = request.disk_time = request.send_time = UINT64_MAX / 8;
+    request.client_wait = request.handshake_time = UINT64_MAX / 8;
     assert_line_has(ACCESS_JSON, &request, "18446744073709551615");
     assert_line_has(ACCESS_COMBINED, &request, "18446744073709551615");
 }

@@ -5,7 +5,7 @@
 #include "http/syntax/syntax.h"
 
 /* Everything but the client's text, and the most that one byte of that text can become. */
-enum { FIXED_TEXT_MAX = 512, ESCAPE_MAX = 6 };
+enum { FIXED_TEXT_MAX = 640, ESCAPE_MAX = 6 };
 
 static const char hex_digits[] = "0123456789ABCDEF";
 
@@ -102,12 +102,13 @@ static char *put_milliseconds(char *out, uint64_t us)
 
 enum { SPLIT_PARTS = 4 };
 
-/* The running total is what gets rounded, so that the parts add up to the duration as written. */
+/* The running total is what gets rounded, so that the parts add up to the duration as written. That
+ * begins with the request's arrival, which is after any handshake. */
 static char *put_split(char *out, const struct span *labels, const ph_request *request)
 {
     const uint64_t parts[SPLIT_PARTS] = {request->loop_wait, request->pool_wait, request->disk_time,
-                                         request->send_time};
-    out = put_milliseconds(put_span(out, labels[0]), request->duration / NS_PER_US);
+                                         request->send_time + request->client_wait};
+    out = put_milliseconds(put_span(out, labels[0]), (request->duration - request->handshake_time) / NS_PER_US);
     uint64_t total = 0;
     for (size_t i = 0; i < SPLIT_PARTS; i++) {
         uint64_t before = total / NS_PER_US;
@@ -186,7 +187,9 @@ static char *put_json_line(char *out, const ph_request *request, struct span sec
     out = put_number(put_span(out, SPAN(",\"bytes\":")), request->content_sent);
     out = put_json_text(put_span(out, SPAN(",\"referer\":")), head->fields[FIELD_REFERER]);
     out = put_json_text(put_span(out, SPAN(",\"user_agent\":")), head->fields[FIELD_USER_AGENT]);
-    return put_span(put_split(out, labels, request), SPAN("}\n"));
+    out = put_span(put_split(out, labels, request), SPAN(",\"client_wait_ms\":"));
+    out = put_span(put_milliseconds(out, request->client_wait / NS_PER_US), SPAN(",\"handshake_ms\":"));
+    return put_span(put_milliseconds(out, request->handshake_time / NS_PER_US), SPAN("}\n"));
 }
 
 size_t access_line_bound(const ph_request *request)
