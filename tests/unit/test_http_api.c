@@ -106,13 +106,22 @@ static void send_all(int fd, struct span bytes)
     run_until(send_some(fd, &bytes));
 }
 
+/* Returns -1 if it is refused. */
+static int connect_to(uint16_t port)
+{
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
 static int connect_and_send(const char *text)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET,
-                                  .sin_port = htons(ph_http_port(server)),
-                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
+    int fd = connect_to(ph_http_port(server));
+    assert_true(fd >= 0);
     send_all(fd, span_of(text));
     return fd;
 }
@@ -450,6 +459,296 @@ static void a_handler_on_a_unix_socket_can_close_its_server(void **state)
     assert_int_equal(rmdir(folder), 0);
 }
 
+static void count_call(void *arg)
+{
+    assert_int_equal(ph_loop_phase(loop), PH_PHASE_POLL);
+    ++*(int *)arg;
+}
+
+static void headers_are_listed_and_the_peer_is_named(void **state)
+{
+    (void)state;
+    int fd = connect_and_send("GET / HTTP/1.1\r\nHost: a\r\nX-Tag:  one \r\nEmpty:\r\n"
+                              "x-tag: two\r\nX-Forwarded-For: 192.0.2.7\r\n\r\n");
+    ph_request *request = next_request();
+    assert_string_equal(ph_request_header(request, "x-tag"), "one");
+    const ph_header *headers;
+    size_t count;
+    assert_int_equal(ph_request_headers(request, &headers, &count), 0);
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&received, "%s=%s;", headers[i].name, headers[i].value);
+    assert_string_equal(received.data, "Host=a;X-Tag=one;Empty=;x-tag=two;X-Forwarded-For=192.0.2.7;");
+    char peer[PH_PEER_SIZE];
+    assert_string_equal(ph_request_peer(request, peer), "127.0.0.1");
+    assert_false(ph_request_is_secure(request));
+    respond_with(request, "");
+
+    ph_http_options options = {.size = sizeof options,
+                               .trusted_proxies = (const char *[]){"127.0.0.0/8", NULL}};
+    assert_int_equal(ph_http_configure(server, &options), 0);
+    send_all(fd, SPAN("GET / HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: 2001:db8::7\r\n"
+                      "X-Forwarded-Proto: https\r\n\r\n"));
+    request = next_request();
+    assert_string_equal(ph_request_peer(request, peer), "2001:db8::7");
+    assert_true(ph_request_is_secure(request));
+    respond_with(request, "");
+    close(fd);
+}
+
+static ph_request *start_stream(const char *text, int *fd, int *aborts)
+{
+    *fd = connect_and_send(text);
+    ph_request *request = next_request();
+    assert_int_equal(ph_request_on_abort(request, count_call, aborts), 0);
+    assert_int_equal(ph_response_write(request, "x", 1), -EINVAL);
+    assert_int_equal(ph_response_start(request, 99, NULL), -EINVAL);
+    assert_int_equal(ph_response_start(request, 200, NULL), 0);
+    assert_int_equal(ph_response_start(request, 200, NULL), -EALREADY);
+    return request;
+}
+
+static void a_streamed_body_leaves_as_it_is_written(void **state)
+{
+    (void)state;
+    int fd;
+    int aborts = 0;
+    ph_request *request = start_stream(GET("/") LAST("GET"), &fd, &aborts);
+    receive_until(fd, "\r\n\r\n");
+    assert_int_equal(ph_response_write(request, "one", 3), 0);
+    receive_until(fd, "one");
+    assert_int_equal(ph_response_write(request, "", 0), 0);
+    assert_int_equal(ph_response_write(request, "last", 4), 0);
+    assert_string_equal(ph_request_path(request), "/");
+    ph_response_end(request);
+    respond_with(next_request(), "next");
+    receive_all_and_close(fd);
+    assert_received("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+                    "3\r\none\r\n4\r\nlast\r\n0\r\n\r\n"
+                    "HTTP/1.1 200 OK\r\nContent-Length: 4\r\nConnection: close\r\n\r\nnext");
+    assert_int_equal(aborts, 0);
+}
+
+struct producer {
+    ph_request *request;
+    uint32_t written; /* numbers, each in four bytes */
+};
+
+enum { PRODUCED_NUMBERS = 8 * MIB };
+
+static void produce(void *arg)
+{
+    struct producer *producer = arg;
+    for (int result = 0; result != PH_RESPONSE_FULL;) {
+        if (producer->written == PRODUCED_NUMBERS) {
+            ph_response_end(producer->request);
+            return;
+        }
+        uint32_t numbers[256];
+        for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+            numbers[i] = producer->written++;
+        result = ph_response_write(producer->request, numbers, sizeof numbers);
+        assert_in_range(result, 0, PH_RESPONSE_FULL);
+    }
+}
+
+static void a_writer_goes_no_faster_than_its_client(void **state)
+{
+    (void)state;
+    int fd;
+    int aborts = 0;
+    struct producer producer = {start_stream("GET / HTTP/1.0\r\n\r\n", &fd, &aborts), 0};
+    assert_int_equal(ph_response_on_drain(producer.request, produce, &producer), 0);
+    produce(&producer);
+    for (int i = 0; i < 100; i++)
+        run_briefly();
+    assert_in_range(producer.written, 1, PRODUCED_NUMBERS / 4);
+
+    receive_all_and_close(fd);
+    const char *body = strstr(received.data, "\r\n\r\n") + 4;
+    assert_int_equal(received.data + received.length - body, PRODUCED_NUMBERS * sizeof(uint32_t));
+    for (uint32_t i = 0; i < PRODUCED_NUMBERS; i++)
+        if (memcmp(body + i * sizeof i, &i, sizeof i) != 0)
+            fail_msg("number %u is wrong", i);
+    assert_int_equal(aborts, 0);
+}
+
+static bool has_ended(int fd)
+{
+    char bytes[65536];
+    ssize_t count;
+    while ((count = recv(fd, bytes, sizeof bytes, MSG_DONTWAIT)) > 0)
+        assert_true(buffer_append(&received, (struct span){bytes, (size_t)count}));
+    return count == 0 || errno == ECONNRESET;
+}
+
+static void a_stream_that_is_given_up_never_looks_whole(void **state)
+{
+    (void)state;
+    static const char block[MIB];
+    for (int overflows = 0; overflows < 2; overflows++) {
+        int fd;
+        int aborts = 0;
+        ph_request *request = start_stream(GET("/"), &fd, &aborts);
+        int result = ph_response_write(request, "one", 3);
+        receive_until(fd, "one");
+        for (int i = 0; overflows && i < 64 && result >= 0; i++)
+            result = ph_response_write(request, block, sizeof block);
+        if (overflows) {
+            assert_int_equal(result, -ENOBUFS);
+            assert_int_equal(ph_response_write(request, "x", 1), -EPIPE);
+            run_until(aborts == 1);
+            ph_response_end(request);
+        } else {
+            ph_response_abort(request);
+        }
+        run_until(has_ended(fd));
+        assert_null(memmem(received.data, received.length, "\r\n0\r\n\r\n", 7));
+        buffer_free(&received);
+        close(fd);
+    }
+}
+
+static void a_handler_hears_once_that_its_client_has_gone(void **state)
+{
+    (void)state;
+    int aborts = 0;
+    int fd = connect_and_send(GET("/"));
+    ph_request *request = next_request();
+    assert_int_equal(ph_request_on_abort(request, count_call, &aborts), 0);
+    assert_false(ph_request_aborted(request));
+    close(fd);
+    run_until(aborts == 1);
+    assert_true(ph_request_aborted(request));
+    assert_int_equal(ph_request_on_abort(request, count_call, &aborts), 0); /* too late */
+    run_until(aborts == 2);
+    assert_int_equal(ph_request_on_abort(request, count_call, &aborts), 0);
+    respond_with(request, "never after this");
+
+    request = start_stream(GET("/"), &fd, &aborts);
+    receive_until(fd, "\r\n\r\n");
+    close(fd);
+    run_until(aborts == 3);
+    assert_int_equal(ph_response_write(request, "x", 1), -EPIPE);
+    char peer[PH_PEER_SIZE];
+    assert_string_equal(ph_request_peer(request, peer), "127.0.0.1");
+    ph_response_end(request);
+    run_briefly();
+    assert_int_equal(aborts, 3);
+}
+
+static void a_stream_for_head_has_no_body(void **state)
+{
+    (void)state;
+    int fd;
+    int aborts = 0;
+    ph_request *request = start_stream(LAST("HEAD"), &fd, &aborts);
+    assert_int_equal(ph_response_write(request, "x", 1), -EPIPE);
+    receive_all_and_close(fd);
+    assert_string_equal(strstr(received.data, "\r\n\r\n"), "\r\n\r\n");
+    assert_int_equal(aborts, 1);
+    ph_response_end(request);
+}
+
+static void only_the_handler_s_own_timeout_cuts_a_late_answer(void **state)
+{
+    (void)state;
+    ph_http_options options = {.size = sizeof options, .send_timeout_ms = 1};
+    assert_int_equal(ph_http_configure(server, &options), 0);
+    int fd = connect_and_send(GET("/"));
+    ph_request *request = next_request();
+    for (int i = 0; i < 50; i++)
+        run_briefly();
+    assert_false(ph_request_aborted(request));
+
+    int aborts = 0;
+    options = (ph_http_options){.size = sizeof options, .handler_timeout_ms = 1};
+    assert_int_equal(ph_request_on_abort(request, count_call, &aborts), 0);
+    assert_int_equal(ph_http_configure(server, &options), 0);
+    receive_until(fd, "HTTP/1.1 503 ");
+    run_until(aborts == 1);
+    respond_with(request, "too late");
+    close(fd);
+}
+
+static void options_may_be_longer_than_the_library_knows(void **state)
+{
+    (void)state;
+    struct {
+        ph_http_options options;
+        uint64_t later;
+    } newer = {{.size = sizeof newer, .flags = PH_HTTP_NO_BODY}, 1};
+    ph_http_options *options = &newer.options;
+    assert_int_equal(ph_http_configure(server, options), -E2BIG);
+    newer.later = 0;
+    assert_int_equal(ph_http_configure(server, options), 0);
+    int fd = connect_and_send(POST("Content-Length: 1") "x");
+    receive_until(fd, "HTTP/1.1 413 ");
+    close(fd);
+
+    ph_http_server *other;
+    assert_int_equal(ph_http_open(loop, "nowhere", options, keep_request, NULL, &other), -EINVAL);
+    options->trusted_proxies = (const char *[]){"::1", "nonsense", NULL};
+    assert_int_equal(ph_http_configure(server, options), -EINVAL);
+    assert_int_equal(ph_http_configure(server, &(ph_http_options){0}), -EINVAL);
+}
+
+static void answer_with_name(ph_request *request, void *arg)
+{
+    respond_with(request, arg);
+}
+
+static void an_inherited_socket_outlasts_the_servers_that_accept(void **state)
+{
+    (void)state;
+    ph_listener *listener;
+    int inherited = socket(AF_INET, SOCK_STREAM, 0);
+    struct sockaddr_in any_port = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    assert_int_equal(bind(inherited, (struct sockaddr *)&any_port, sizeof any_port), 0);
+    assert_int_equal(ph_listener_new(&listener), 0);
+    assert_int_equal(ph_listener_adopt(listener, inherited, 0), -EINVAL);
+    assert_int_equal(listen(inherited, 8), 0);
+    assert_int_equal(ph_listener_adopt(listener, inherited, 0), 0);
+
+    static char names[][8] = {"first", "second", "third"};
+    ph_http_server *servers[3];
+    ph_http_options options = {.size = sizeof options, .listener = listener};
+    for (size_t i = 0; i < 3; i++)
+        assert_int_equal(ph_http_open(loop, "shared", &options, answer_with_name, names[i], &servers[i]), 0);
+    assert_int_equal(ph_listener_bind(listener, "127.0.0.1:0", 0), -EBUSY);
+    ph_http_close(servers[0], NULL);
+    ph_http_close(servers[1], NULL);
+    uint16_t port = ph_http_port(servers[2]);
+    int fd = connect_to(port);
+    send_all(fd, SPAN(GET("/")));
+    receive_until(fd, "third");
+
+    ph_listener_close(listener);
+    run_briefly();
+    assert_int_equal(connect_to(port), -1);
+    buffer_free(&received);
+    send_all(fd, SPAN(LAST("GET")));
+    receive_all_and_close(fd);
+    assert_true(has_received("third"));
+    ph_http_close(servers[2], NULL);
+}
+
+static void https_needs_a_certificate_that_can_be_read(void **state)
+{
+    (void)state;
+    ph_http_options options = {.size = sizeof options};
+    ph_http_server *other;
+    assert_int_equal(ph_listener_new(&options.listener), 0);
+    assert_int_equal(ph_listener_bind(options.listener, "127.0.0.1:0", PH_LISTEN_TLS), 0);
+    assert_int_equal(ph_http_open(loop, "https", &options, keep_request, NULL, &other), -EINVAL);
+    ph_listener_close(options.listener);
+
+    char message[128];
+    ph_certificate missing = {"/no/such.pem", "/no/such.key"};
+    assert_int_equal(ph_tls_load(&missing, 1, &options.tls, message, sizeof message), -ENOENT);
+    assert_non_null(strstr(message, "/no/such.pem"));
+    assert_int_equal(ph_tls_load(&missing, 1, &options.tls, NULL, 0), -ENOENT);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start_server, end_server)
 
 int main(void)
@@ -468,6 +767,16 @@ int main(void)
         TEST(closing_ends_idle_connections_and_waits_for_answers),
         TEST(listening_fails_with_the_cause),
         TEST(a_handler_on_a_unix_socket_can_close_its_server),
+        TEST(headers_are_listed_and_the_peer_is_named),
+        TEST(a_streamed_body_leaves_as_it_is_written),
+        TEST(a_writer_goes_no_faster_than_its_client),
+        TEST(a_stream_that_is_given_up_never_looks_whole),
+        TEST(a_handler_hears_once_that_its_client_has_gone),
+        TEST(a_stream_for_head_has_no_body),
+        TEST(only_the_handler_s_own_timeout_cuts_a_late_answer),
+        TEST(options_may_be_longer_than_the_library_knows),
+        TEST(an_inherited_socket_outlasts_the_servers_that_accept),
+        TEST(https_needs_a_certificate_that_can_be_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
