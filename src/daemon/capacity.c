@@ -1,5 +1,7 @@
 #include "daemon/capacity.h"
 
+#include "observe/system/cgroup.h"
+
 #include <sched.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -7,11 +9,11 @@
 
 enum {
     DESCRIPTORS_MAX = 1 << 20,
-    OWN_DESCRIPTORS = 40,
-    RESERVED_DESCRIPTORS = 8, /* of those */
+    OWN_DESCRIPTORS = 40, /* with the reserved ones */
     WORKER_DESCRIPTORS = 8,
     DESCRIPTORS_PER_AUTO_WORKER = 64,
-    FILE_SHARE = 8, /* one descriptor in this many is left to files */
+    AMPLE_DESCRIPTORS = 8192,
+    CACHE_SHARE = 4, /* by default, all caches together take a quarter of a memory limit */
 };
 
 static uint64_t raise_descriptor_limit(void)
@@ -34,17 +36,39 @@ static uint64_t allowed_cpus(void)
 
 struct capacity capacity_measure(const struct config *config)
 {
-    uint64_t descriptors = raise_descriptor_limit();
-    uint64_t workers = config->workers;
-    if (!workers)
-        workers = MIN(allowed_cpus(), descriptors / DESCRIPTORS_PER_AUTO_WORKER);
-    return (struct capacity){descriptors, MAX(workers, 1), (unsigned)config->pool_threads};
+    struct cgroup_limits cgroup = cgroup_limits("");
+    struct capacity capacity = {.descriptors = raise_descriptor_limit(),
+                                .millicpus = allowed_cpus() * MILLICPUS_PER_CPU,
+                                .memory = cgroup.memory_bytes,
+                                .pool_threads = (unsigned)config->pool_threads};
+    capacity.has_quota = cgroup.millicpus && cgroup.millicpus < capacity.millicpus;
+    if (capacity.has_quota)
+        capacity.millicpus = cgroup.millicpus;
+    /* Rounded down: one worker more could use up the quota, and then all are frozen. */
+    uint64_t automatic = MIN(capacity.millicpus / MILLICPUS_PER_CPU,
+                             capacity.descriptors / DESCRIPTORS_PER_AUTO_WORKER);
+    capacity.workers = (unsigned)(config->workers ? config->workers : MAX(automatic, 1));
+    return capacity;
+}
+
+size_t capacity_cache_size(const struct capacity *capacity, const struct config *config)
+{
+    if (!config->cache_size_auto || !capacity->memory)
+        return config->cache_size;
+    /* Compressed bodies take half of one more cache. */
+    uint64_t half_caches = 2 * (uint64_t)capacity->workers + 1;
+    return MIN(config->cache_size, capacity->memory / CACHE_SHARE / half_caches * 2);
+}
+
+static uint64_t file_descriptors(const struct capacity *capacity)
+{
+    return capacity->descriptors / (capacity->descriptors >= AMPLE_DESCRIPTORS ? 4 : 8);
 }
 
 uint64_t capacity_connections(const struct capacity *capacity)
 {
     uint64_t reserved = OWN_DESCRIPTORS + (uint64_t)capacity->workers * WORKER_DESCRIPTORS +
-                        capacity->descriptors / FILE_SHARE;
+                        file_descriptors(capacity);
     return MAX(capacity->descriptors, reserved + capacity->workers) - reserved;
 }
 
@@ -55,5 +79,5 @@ int capacity_first_reserved(const struct capacity *capacity)
 
 size_t capacity_cached_files(const struct capacity *capacity)
 {
-    return capacity->descriptors / FILE_SHARE / capacity->workers;
+    return file_descriptors(capacity) / capacity->workers;
 }

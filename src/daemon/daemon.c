@@ -4,6 +4,10 @@
 #include "daemon/notify.h"
 #include "daemon/reload_signal.h"
 #include "daemon/user.h"
+#include "files/compress/compress.h"
+#include "files/disk/open.h"
+#include "net/listener.h"
+#include "net/socket_calls.h"
 #include "observe/guard.h"
 #include "scenario/live.h"
 
@@ -14,20 +18,19 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { MAIN_POOL_THREADS = 2 }; /* a reload that hangs on the disk must not hold up a stop */
+/* A reload and a look at the certificates may both hang on the disk, and must not hold up a stop. */
+enum { MAIN_POOL_THREADS = 3 };
 
-static int needs_token(struct error *error)
+/* Whether the settings suit the sockets, which may be systemd's or those of an earlier config. */
+static int check_sockets(const struct sockets *sockets, const struct generation *generation,
+                         struct error *error)
 {
-    return error_set(error, -EINVAL,
-                     "admin: other hosts can reach this address, so it needs admin-token-file");
-}
-
-static int check_admin(const struct daemon *daemon, struct error *error)
-{
-    for (size_t i = 0; !daemon->current.admin_token.data && i < daemon->sockets.count; i++) {
-        const struct endpoint *endpoint = &daemon->sockets.all[i].endpoint;
+    if (!generation->tls && sockets_have(sockets, ENDPOINT_HTTPS))
+        return error_set(error, -EINVAL, "the HTTPS listener needs tls-cert and tls-key");
+    for (size_t i = 0; !generation->admin_token.data && i < sockets->count; i++) {
+        const struct endpoint *endpoint = &sockets->all[i].endpoint;
         if (endpoint->kind == ENDPOINT_ADMIN && !guard_is_local(&endpoint->address))
-            return needs_token(error);
+            return error_set(error, -EINVAL, "admin: other hosts can reach this address, so it needs admin-token-file");
     }
     return 0;
 }
@@ -49,6 +52,10 @@ static void publish_limits(struct daemon *daemon, const struct generation *gener
                  room, daemon->capacity.descriptors);
     counter_set(&daemon->figures.max_connections,
                 config->max_connections ? MIN(config->max_connections, room) : room);
+    compress_configure(&(struct compress_limits){
+        .memory = capacity_cache_size(&daemon->capacity, config) / 2,
+        .cpus = (double)daemon->capacity.millicpus / MILLICPUS_PER_CPU,
+        .has_quota = daemon->capacity.has_quota});
     ph_admin_set_limits(daemon->admin, (uint32_t)config->stall_threshold_ms,
                         (uint32_t)config->unhealthy_ms);
 }
@@ -62,8 +69,8 @@ static int configure_admin(struct daemon *daemon, const struct generation *gener
 
 int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error)
 {
-    if (!generation->tls && sockets_have(&daemon->sockets, ENDPOINT_HTTPS))
-        return error_set(error, -EINVAL, "the HTTPS listener needs tls-cert and tls-key");
+    if (check_sockets(&daemon->sockets, generation, error))
+        return -EINVAL;
     if (generation->config->sites && sockets_https_port(&daemon->sockets))
         sites_set_https_port(generation->config->sites, sockets_https_port(&daemon->sockets));
     int err = configure_admin(daemon, generation);
@@ -74,8 +81,7 @@ int daemon_apply(struct daemon *daemon, const struct generation *generation, str
         return 0;
     }
     configure_admin(daemon, &daemon->current);
-    return err == -EPERM ? needs_token(error)
-                         : error_set(error, err, "cannot apply the settings: %s", strerror(-err));
+    return error_set(error, err, "cannot apply the settings: %s", strerror(-err));
 }
 
 static void on_signal(const ph_signal_info *info, void *arg)
@@ -119,7 +125,9 @@ static int start_main_loop(struct daemon *daemon)
 static int add_admin_socket(ph_admin *admin, int socket)
 {
     int fd = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    int err = fd < 0 ? -errno : admin_listen(admin, fd);
+    int err = fd < 0 ? -errno : listen_prepare(fd);
+    if (!err)
+        err = admin_listen(admin, fd);
     if (err && fd >= 0)
         close(fd);
     return err;
@@ -162,7 +170,7 @@ static int start_threads(struct daemon *daemon, struct error *error)
         err = failed_to("watch for signals", start_main_loop(daemon), error);
     if (!err)
         err = failed_to("start the workers",
-                        workers_new(&daemon->capacity, &daemon->sockets, &daemon->workers), error);
+                        workers_new(&daemon->capacity, &daemon->sockets, &daemon->current, &daemon->workers), error);
     if (!err)
         err = failed_to("start the admin listener", make_admin(daemon), error);
     if (!err)
@@ -173,7 +181,9 @@ static int start_threads(struct daemon *daemon, struct error *error)
     err = run_admin(daemon, error);
     if (!err)
         err = failed_to("start the watchdog", health_start(daemon), error);
-    return err ? err : failed_to("accept", workers_start_accepting(daemon->workers), error);
+    if (!err)
+        err = failed_to("watch the certificates", certificates_watch(daemon), error);
+    return err ? err : failed_to("start the workers", workers_start(daemon->workers), error);
 }
 
 /* Returns the exit status. */
@@ -187,7 +197,7 @@ static int start(struct daemon *daemon, struct error *error)
     daemon->capacity = capacity_measure(current->config);
     int err = sockets_open(&daemon->sockets, current->config, daemon->trial, error);
     if (!err)
-        err = check_admin(daemon, error);
+        err = check_sockets(&daemon->sockets, current, error);
     if (err)
         return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
     if (user_become(current->config->user, error) || generation_check_roots(current, error))
@@ -200,10 +210,24 @@ static int start(struct daemon *daemon, struct error *error)
     return EXIT_SUCCESS;
 }
 
+static void announce_resources(const struct daemon *daemon)
+{
+    unsigned workers = daemon->capacity.workers;
+    log_line(LOG_INFO, "version " PACKAGE_VERSION ", with %u worker%s and %.1f MiB of cache a worker",
+             workers, workers == 1 ? "" : "s",
+             (double)capacity_cache_size(&daemon->capacity, daemon->current.config) / (1 << 20));
+    bool fast_opens = disk_has_openat2();
+    log_line(fast_opens ? LOG_INFO : LOG_WARNING, "openat2 is %s",
+             fast_opens ? "in use"
+                        : "not available, so opening a file costs more (it needs Linux 5.12, and "
+                          "no RestrictSUIDSGID= or DynamicUser=)");
+}
+
 static void serve(struct daemon *daemon)
 {
     sockets_store(&daemon->sockets);
     ph_admin_set_ready(daemon->admin, true);
+    announce_resources(daemon);
     sockets_announce(&daemon->sockets);
     notify("READY=1\nSTATUS=Serving");
     ph_loop_ref(daemon->loop);
@@ -228,6 +252,7 @@ static void release(struct daemon *daemon)
     generation_clear(&daemon->current);
     config_free(daemon->started_with);
     ph_timer_release(daemon->stop_timer);
+    ph_timer_release(daemon->certificate_timer);
     ph_loop_free(daemon->loop);
     notify_stop();
 }

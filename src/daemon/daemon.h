@@ -40,7 +40,7 @@ struct daemon {
     struct scenario_service *scenarios;
     struct daemon_figures figures;
 
-    /* A reload and a stop each hold this while they direct the workers. */
+    /* A reload, a renewal and a stop each hold this while they direct the workers. */
     pthread_mutex_t control;
     /* Held briefly, to replace `current` or to use it without holding `control`. */
     pthread_mutex_t current_lock;
@@ -49,7 +49,7 @@ struct daemon {
     ph_loop *loop;
     struct reloader reloader;
     struct job stop_job;
-    ph_timer *stop_timer;
+    ph_timer *stop_timer, *certificate_timer;
     uint64_t stop_deadline, watchdog_period;
     atomic_bool stopping;
     bool drain_begun, watchdog_withheld;
@@ -71,6 +71,11 @@ void reload_on_signal(struct daemon *daemon, const int *reply_number);
 void reload_on_request(ph_request *request, void *arg);
 /* Refuses those who wait, and all who come later. */
 void reloader_close(struct daemon *daemon);
+
+/* certificates.c */
+int certificates_watch(struct daemon *daemon);
+/* Any thread. The certificates in force, or NULL, for ph_tls_release. */
+ph_tls *daemon_hold_tls(struct daemon *daemon);
 
 /* stop.c */
 int stop_prepare(struct daemon *daemon);

@@ -31,14 +31,14 @@ static int load_token(const char *path, struct buffer *token, struct error *erro
 }
 
 int generation_load(struct generation *generation, const char *path, const struct list *flags,
-                    const struct generation *previous, struct error *error)
+                    ph_tls *previous, struct error *error)
 {
     *generation = (struct generation){0};
     int err = config_load(path, flags, &generation->config, error);
     const struct config *config = generation->config;
     if (!err && config->chain_count)
         err = tls_context_load(config->certificates, config->chain_count,
-                               previous ? previous->tls : NULL, &generation->tls, error);
+                               previous, &generation->tls, error);
     if (!err && config->admin_token_file)
         err = load_token(config->admin_token_file, &generation->admin_token, error);
     return user_explain(err, error);
@@ -86,7 +86,7 @@ void generation_warn_unreadable(const struct generation *generation)
 void generation_clear(struct generation *generation)
 {
     access_log_close(generation->log, LOG_PATIENCE_MS);
-    tls_context_drop(generation->tls);
+    ph_tls_release(generation->tls);
     buffer_free(&generation->admin_token);
     config_free(generation->config);
     *generation = (struct generation){0};

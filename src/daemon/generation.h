@@ -6,16 +6,16 @@
 
 struct generation {
     struct config *config;
-    struct tls_context *tls;
+    ph_tls *tls;
     struct access_log *log;
     struct buffer admin_token;
 };
 
 /* These read the disk, and return 0 or -errno. After any of them, call generation_clear. */
 
-/* The part that root may do at start: the config, keys and token. `previous` may be NULL. */
+/* The part that root may do at start: the config, keys and token. Sessions of `previous`, which may be NULL, still resume. */
 int generation_load(struct generation *generation, const char *path, const struct list *flags,
-                    const struct generation *previous, struct error *error);
+                    ph_tls *previous, struct error *error);
 /* The parts for the user that serves. */
 int generation_check_roots(const struct generation *generation, struct error *error);
 int generation_open_log(struct generation *generation, bool trial, struct error *error);

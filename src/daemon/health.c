@@ -40,13 +40,13 @@ static void ping_watchdog(void *arg)
     struct daemon *daemon = arg;
     bool stuck = false;
     for (unsigned i = 0; i < daemon->capacity.workers; i++) {
-        const struct meter *meter = loop_meter(workers_loops(daemon->workers)[i]);
-        uint64_t stuck_for = meter_stuck_for(meter);
+        ph_loop *loop = workers_loops(daemon->workers)[i];
+        uint64_t stuck_for = loop_stuck_for(loop);
         if (stuck_for < daemon->watchdog_period / 2)
             continue;
         stuck = true;
         if (!daemon->watchdog_withheld)
-            report_stuck(i, meter, stuck_for);
+            report_stuck(i, loop_meter(loop), stuck_for);
     }
     daemon->watchdog_withheld = stuck;
     if (!stuck)

@@ -1,10 +1,12 @@
 bin_PROGRAMS += phased
 phased_SOURCES = src/daemon/main.c src/daemon/allocator.c src/daemon/allocator.h
 phased_LDADD = $(LDADD) $(JEMALLOC_LIBS)
+# Keeps the names of functions where strip leaves them, for the stacks of stalls.
+phased_LINK = NM="$(NM)" OBJCOPY="$(OBJCOPY)" $(srcdir)/src/observe/stacks/keep-names $@ $(LINK)
 
 libserver_la_SOURCES += \
-	src/daemon/accept.c \
 	src/daemon/capacity.c src/daemon/capacity.h \
+	src/daemon/certificates.c \
 	src/daemon/daemon.c src/daemon/daemon.h \
 	src/daemon/generation.c src/daemon/generation.h \
 	src/daemon/health.c \
@@ -17,7 +19,6 @@ libserver_la_SOURCES += \
 	src/daemon/stop.c \
 	src/daemon/user.c src/daemon/user.h \
 	src/daemon/welcome.c src/daemon/welcome.h \
-	src/daemon/worker.h \
 	src/daemon/workers.c src/daemon/workers.h
 
 # The assembler reads the page, so the compiler's dependency files do not name it.

@@ -114,7 +114,9 @@ static void reload(struct job *job)
     const struct command_line *line = daemon->command_line;
     struct error *outcome = &daemon->reloader.outcome;
     struct generation next;
-    int err = generation_load(&next, line->config_path, &line->flags, &daemon->current, outcome);
+    ph_tls *tls = daemon_hold_tls(daemon);
+    int err = generation_load(&next, line->config_path, &line->flags, tls, outcome);
+    ph_tls_release(tls);
     if (!err)
         err = generation_check_roots(&next, outcome);
     if (!err)

@@ -141,11 +141,9 @@ static void release_unused(struct passed *passed)
         sd_notify_barrier(0, REMOVAL_PATIENCE_US);
 }
 
-static int prepare(struct bound_socket *socket, struct error *error)
+static int learn_address(struct bound_socket *socket, struct error *error)
 {
-    int err = listen_prepare(socket->fd);
-    if (!err)
-        err = address_of_socket(socket->fd, &socket->endpoint.address);
+    int err = address_of_socket(socket->fd, &socket->endpoint.address);
     return err ? error_set(error, err, "cannot use a listening socket: %s", strerror(-err)) : 0;
 }
 
@@ -160,7 +158,7 @@ static int bind_socket(struct bound_socket *socket, bool trial, struct error *er
     if (fd < 0)
         return fd;
     socket->fd = fd;
-    return prepare(socket, error);
+    return learn_address(socket, error);
 }
 
 static int gather(struct sockets *sockets, struct passed *passed, const struct config *config,
@@ -169,7 +167,7 @@ static int gather(struct sockets *sockets, struct passed *passed, const struct c
     int err = 0;
     for (int i = 0; !err && i < passed->count; i++)
         if (!is_stored(passed->names[i]) && !(err = add_activated(sockets, passed, i, error)))
-            err = prepare(&sockets->all[sockets->count - 1], error);
+            err = learn_address(&sockets->all[sockets->count - 1], error);
     for (size_t i = 0; !err && i < config->endpoint_count; i++)
         err = add_configured(sockets, passed, &config->endpoints[i], error);
     if (!err)
@@ -177,7 +175,7 @@ static int gather(struct sockets *sockets, struct passed *passed, const struct c
     for (size_t i = 0; !err && i < sockets->count; i++) {
         struct bound_socket *socket = &sockets->all[i];
         if (socket->origin != SOCKET_ACTIVATED)
-            err = socket->fd < 0 ? bind_socket(socket, trial, error) : prepare(socket, error);
+            err = socket->fd < 0 ? bind_socket(socket, trial, error) : learn_address(socket, error);
     }
     if (!err && !sockets_have(sockets, ENDPOINT_HTTP) && !sockets_have(sockets, ENDPOINT_HTTPS))
         return error_set(error, -EINVAL, "nothing to serve on: set listen or listen-tls");
@@ -215,6 +213,21 @@ uint16_t sockets_https_port(const struct sockets *sockets)
             return address_port(&endpoint->address);
     }
     return 0;
+}
+
+int sockets_give(struct sockets *sockets, ph_listener *listener)
+{
+    int err = 0;
+    for (size_t i = 0; !err && i < sockets->count; i++) {
+        struct bound_socket *socket = &sockets->all[i];
+        if (socket->endpoint.kind == ENDPOINT_ADMIN || socket->fd < 0)
+            continue;
+        err = ph_listener_adopt(listener, socket->fd,
+                                (socket->endpoint.kind == ENDPOINT_HTTPS ? PH_LISTEN_TLS : 0) |
+                                    (socket->endpoint.proxy_protocol ? PH_LISTEN_PROXY_PROTOCOL : 0));
+        socket->given = !err;
+    }
+    return err;
 }
 
 void sockets_store(struct sockets *sockets)
@@ -269,15 +282,9 @@ static void close_socket(struct bound_socket *socket)
         return;
     if (socket->origin == SOCKET_BOUND && socket->endpoint.address.any.sa_family == AF_UNIX)
         unlink(socket->endpoint.address.local.sun_path);
-    close(socket->fd);
+    if (!socket->given)
+        close(socket->fd);
     socket->fd = -1;
-}
-
-void sockets_close_public(struct sockets *sockets)
-{
-    for (size_t i = 0; i < sockets->count; i++)
-        if (sockets->all[i].endpoint.kind != ENDPOINT_ADMIN)
-            close_socket(&sockets->all[i]);
 }
 
 void sockets_close(struct sockets *sockets)

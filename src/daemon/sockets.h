@@ -9,6 +9,7 @@ enum { STORE_NAME_SIZE = 32 };
 struct bound_socket {
     struct endpoint endpoint; /* with the real port */
     int fd;                   /* -1 once closed */
+    bool given;               /* to a ph_listener, which closes it */
     enum socket_origin origin;
     char store_name[STORE_NAME_SIZE];
 };
@@ -26,12 +27,12 @@ int sockets_open(struct sockets *sockets, const struct config *config, bool tria
 bool sockets_have(const struct sockets *sockets, enum endpoint_kind kind);
 /* The first port that serves HTTPS, or 0. */
 uint16_t sockets_https_port(const struct sockets *sockets);
+/* Hands over those that serve the sites. Returns 0 or -errno. */
+int sockets_give(struct sockets *sockets, ph_listener *listener);
 /* Has systemd keep the ones bound here, so that they outlive a restart or a crash. */
 void sockets_store(struct sockets *sockets);
 /* Has systemd let go of them, so that closing them refuses new clients. */
 void sockets_unstore(struct sockets *sockets);
 /* Logs a line for each. */
 void sockets_announce(const struct sockets *sockets);
-/* Closes those that serve the site, so that new clients are refused and not left waiting. */
-void sockets_close_public(struct sockets *sockets);
 void sockets_close(struct sockets *sockets);

@@ -29,8 +29,6 @@ static void drain(struct job *job)
     struct daemon *daemon = container_of(job, struct daemon, stop_job);
     scenario_shutdown(daemon->scenarios);
     pthread_mutex_lock(&daemon->control);
-    if (workers_drain(daemon->workers, daemon->stop_deadline))
-        sockets_close_public(&daemon->sockets);
     workers_finish(daemon->workers, daemon->stop_deadline);
     pthread_mutex_unlock(&daemon->control);
 }

@@ -1,16 +1,56 @@
+/* Other threads direct the workers in steps: a step is a function that every worker runs on its own
+ * loop, while the caller waits. A reload is two steps, so that it takes effect everywhere or nowhere.
+ * Before the threads have started, the caller runs the steps itself. */
+#include "daemon/workers.h"
+
 #include "base/clock.h"
 #include "base/thread.h"
 #include "daemon/logger.h"
 #include "daemon/welcome.h"
-#include "daemon/worker.h"
-#include "loop/meter/meter.h"
+#include "files/files.h"
+#include "http/api/open.h"
+#include "http/server.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
+
+struct worker {
+    struct workers *team;
+    unsigned number;
+    ph_loop *loop;
+    const struct http_figures *figures;
+    pthread_t thread;
+    struct task step_task, abort_task;
+    int step_result;
+    atomic_bool joinable;
+
+    /* The rest belongs to its own thread. */
+    ph_http_server *server;
+    struct files *files;
+    struct access_writer *writer, *next_writer;
+    bool has_sites;
+};
+
+typedef int worker_step_fn(struct worker *worker);
+
+struct workers {
+    struct worker *all;
+    ph_loop **loops;
+    unsigned count, started;
+    struct capacity capacity;
+    ph_listener *listener; /* NULL once they have been told to finish */
+    struct buffer welcome_page;
+
+    /* The step that all workers are taking, and what they take it with. */
+    worker_step_fn *step;
+    const struct generation *generation;
+    sem_t stepped, finished;
+};
 
 static void handle(ph_request *request, void *arg)
 {
@@ -32,13 +72,16 @@ static void take_step(struct task *task)
 static int step_all(struct workers *team, const char *name, worker_step_fn *step)
 {
     team->step = step;
-    for (unsigned i = 0; i < team->started; i++) {
+    for (unsigned i = 0; i < team->count; i++) {
         task_init(&team->all[i].step_task, name, take_step);
-        task_post(team->all[i].loop, &team->all[i].step_task);
+        if (i < team->started)
+            task_post(team->all[i].loop, &team->all[i].step_task);
+        else
+            take_step(&team->all[i].step_task);
     }
-    for (unsigned left = team->started; left > 0;)
+    for (unsigned left = team->count; left > 0;)
         left -= sem_wait(&team->stepped) == 0;
-    for (unsigned i = 0; i < team->started; i++)
+    for (unsigned i = 0; i < team->count; i++)
         if (team->all[i].step_result)
             return team->all[i].step_result;
     return 0;
@@ -53,15 +96,49 @@ static uint64_t connection_share(const struct worker *worker, const struct confi
     return MAX(1, total / team->count + (worker->number < total % team->count));
 }
 
+static bool release_descriptors(void *arg)
+{
+    struct worker *worker = arg;
+    return worker->files && files_release_descriptors(worker->files);
+}
+
+static ph_http_options server_options(const struct worker *worker)
+{
+    const struct generation *generation = worker->team->generation;
+    const struct config *config = generation->config;
+    return (ph_http_options){
+        .size = sizeof(ph_http_options),
+        .listener = worker->team->listener,
+        .tls = generation->tls,
+        .flags = PH_HTTP_FILES_ONLY | (config->max_body ? 0 : PH_HTTP_NO_BODY),
+        .header_timeout_ms = (uint32_t)config->header_timeout_ms,
+        .idle_timeout_ms = (uint32_t)config->idle_timeout_ms,
+        .send_timeout_ms = (uint32_t)config->send_timeout_ms,
+        .handler_timeout_ms = (uint32_t)config->send_timeout_ms,
+        .max_connections = (uint32_t)connection_share(worker, config),
+        .max_streams = (uint32_t)config->max_streams,
+        .reserved_descriptors = RESERVED_DESCRIPTORS,
+        .max_output = config->max_output,
+        .max_body = config->max_body,
+        .release_descriptors = release_descriptors,
+    };
+}
+
+static int configure_server(struct worker *worker)
+{
+    ph_http_options options = server_options(worker);
+    int err = ph_http_configure(worker->server, &options);
+    http_server_trust(worker->server, worker->team->generation->config->trusted_proxies);
+    return err;
+}
+
 static struct files_limits file_limits(const struct worker *worker)
 {
     const struct capacity *capacity = &worker->team->capacity;
     const struct config *config = worker->team->generation->config;
     return (struct files_limits){
-        .cache_size = config->cache_size,
+        .cache_size = capacity_cache_size(capacity, config),
         .max_descriptors = capacity_cached_files(capacity),
-        .connection_room = capacity_connections(capacity) / capacity->workers,
-        .connections = &worker->figures->connections,
         .first_reserved_fd = capacity_first_reserved(capacity),
         .max_pool_queue = config->max_pool_queue,
         .pool_threads = capacity->pool_threads,
@@ -105,21 +182,8 @@ static int commit(struct worker *worker)
     worker->has_sites = config->sites != NULL;
     if (config->sites)
         files_configure(worker->files, config->sites, &limits);
-    worker->connection_limit = connection_share(worker, config);
-    http_server_set_limits(worker->server,
-                           &(struct http_limits){
-                               .header_timeout_ms = (uint32_t)config->header_timeout_ms,
-                               .idle_timeout_ms = (uint32_t)config->idle_timeout_ms,
-                               .send_timeout_ms = (uint32_t)config->send_timeout_ms,
-                               .handler_timeout_ms = (uint32_t)config->send_timeout_ms,
-                               .max_connections = (uint32_t)worker->connection_limit,
-                               .max_streams = (uint32_t)config->max_streams,
-                               .max_output = config->max_output,
-                               .max_body = config->max_body,
-                           });
-    http_server_set_tls(worker->server, generation->tls);
     switch_writer(worker);
-    return 0;
+    return configure_server(worker);
 }
 
 int workers_configure(struct workers *workers, const struct generation *generation)
@@ -130,9 +194,10 @@ int workers_configure(struct workers *workers, const struct generation *generati
     return err;
 }
 
-int workers_start_accepting(struct workers *workers)
+void workers_renew_certificates(struct workers *workers, const struct generation *generation)
 {
-    return step_all(workers, "start accepting", accept_start);
+    workers->generation = generation;
+    step_all(workers, "load certificates", configure_server);
 }
 
 static void server_closed(void *arg)
@@ -141,49 +206,34 @@ static void server_closed(void *arg)
     worker->server = NULL;
     access_writer_free(worker->writer);
     files_free(worker->files);
-    ph_loop_unref(worker->loop);
-}
-
-void worker_close(struct worker *worker)
-{
-    ph_http_close(worker->server, server_closed);
 }
 
 static void drain(struct task *task)
 {
-    struct worker *worker = container_of(task, struct worker, step_task);
-    accept_stop(worker);
-    if (worker->number >= ACCEPTING_WORKERS)
-        return;
-    worker->team->closed_acceptors++;
-    sem_post(&worker->team->stepped);
+    ph_http_close(container_of(task, struct worker, step_task)->server, server_closed);
 }
 
 static void begin_drain(struct workers *team)
 {
-    for (unsigned i = 0; !team->draining && i < team->started; i++) {
-        task_init(&team->all[i].step_task, "drain", drain);
-        task_post(team->all[i].loop, &team->all[i].step_task);
+    ph_listener_close(team->listener);
+    team->listener = NULL;
+    for (unsigned i = 0; i < team->count && team->all[i].server; i++) {
+        struct worker *worker = &team->all[i];
+        task_init(&worker->step_task, "drain", drain);
+        if (i < team->started) {
+            task_post(worker->loop, &worker->step_task);
+        } else { /* the start has failed */
+            drain(&worker->step_task);
+            ph_loop_run(worker->loop);
+        }
     }
-    team->draining = true;
-}
-
-bool workers_drain(struct workers *workers, uint64_t deadline)
-{
-    begin_drain(workers);
-    struct timespec until = ns_timespec(deadline);
-    /* The count orders what follows also for ThreadSanitizer, which does not know sem_clockwait. */
-    while (workers->closed_acceptors < MIN(workers->started, ACCEPTING_WORKERS))
-        if (sem_clockwait(&workers->stepped, CLOCK_MONOTONIC, &until) < 0 && errno == ETIMEDOUT)
-            return false;
-    return true;
 }
 
 static void abort_connections(struct task *task)
 {
     struct worker *worker = container_of(task, struct worker, abort_task);
     if (worker->server)
-        http_server_abort(worker->server);
+        ph_http_close_connections(worker->server);
 }
 
 static void abort_all(struct workers *team)
@@ -211,7 +261,8 @@ static void join_one(struct workers *team)
 
 void workers_finish(struct workers *workers, uint64_t deadline)
 {
-    begin_drain(workers);
+    if (workers->listener)
+        begin_drain(workers);
     struct timespec until = ns_timespec(deadline);
     bool aborted = false;
     for (unsigned left = workers->started; left > 0;) {
@@ -242,7 +293,20 @@ static void *run_worker(void *arg)
     return NULL;
 }
 
-static int start_worker(struct workers *team, unsigned number)
+int workers_start(struct workers *workers)
+{
+    int err = 0;
+    while (!err && workers->started < workers->count) {
+        struct worker *worker = &workers->all[workers->started];
+        char name[32];
+        snprintf(name, sizeof name, "phased w%u", worker->number);
+        err = thread_start(&worker->thread, name, run_worker, worker);
+        workers->started += !err;
+    }
+    return err;
+}
+
+static int make_worker(struct workers *team, unsigned number)
 {
     struct worker *worker = &team->all[number];
     *worker = (struct worker){.team = team, .number = number};
@@ -251,23 +315,15 @@ static int start_worker(struct workers *team, unsigned number)
     if (err)
         return err;
     team->loops[number] = worker->loop;
-    if (!(worker->server = http_server_new(worker->loop, "http", 0, handle, worker)))
-        return -ENOMEM;
-    worker->meter = loop_meter(worker->loop);
-    worker->figures = http_server_figures(worker->server);
-    ph_loop_ref(worker->loop);
-    char name[32];
-    snprintf(name, sizeof name, "phased w%u", number);
-    err = thread_start(&worker->thread, name, run_worker, worker);
-    if (err)
-        http_server_discard(worker->server);
-    else
-        team->started++;
+    ph_http_options options = server_options(worker);
+    err = ph_http_open(worker->loop, "http", &options, handle, worker, &worker->server);
+    if (!err)
+        worker->figures = http_server_figures(worker->server);
     return err;
 }
 
-int workers_new(const struct capacity *capacity, const struct sockets *sockets,
-                struct workers **workers)
+int workers_new(const struct capacity *capacity, struct sockets *sockets,
+                const struct generation *generation, struct workers **workers)
 {
     struct workers *team = malloc(sizeof *team);
     if (!team)
@@ -276,16 +332,15 @@ int workers_new(const struct capacity *capacity, const struct sockets *sockets,
                              .loops = calloc(capacity->workers, sizeof(ph_loop *)),
                              .count = capacity->workers,
                              .capacity = *capacity,
-                             .sockets = sockets};
+                             .generation = generation};
     sem_init(&team->stepped, 0, 0);
     sem_init(&team->finished, 0, 0);
-    if (!team->all || !team->loops || !welcome_render(&team->welcome_page, sockets)) {
-        workers_free(team);
-        return -ENOMEM;
-    }
-    int err = 0;
+    bool made = team->all && team->loops && welcome_render(&team->welcome_page, sockets);
+    int err = made ? ph_listener_new(&team->listener) : -ENOMEM;
+    if (!err)
+        err = sockets_give(sockets, team->listener);
     for (unsigned i = 0; !err && i < team->count; i++)
-        err = start_worker(team, i);
+        err = make_worker(team, i);
     if (err) {
         workers_finish(team, 0);
         workers_free(team);

@@ -162,6 +162,7 @@ int listener_start(struct listener *listener, ph_loop *loop, const char *name, i
         return err;
     timer_stop(listener->retry);
     ph_loop_ref(loop);
+    listen_queue_add(&listener->listed, loop, fd);
     err = watcher_start(&listener->watcher, fd, EV_READ);
     if (err)
         listener_stop(listener);
@@ -172,6 +173,7 @@ void listener_stop(struct listener *listener)
 {
     if (!listener->retry)
         return;
+    listen_queue_remove(&listener->listed);
     watcher_stop(&listener->watcher);
     ph_timer_clear(listener->retry);
     ph_timer_release(listener->retry);

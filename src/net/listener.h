@@ -3,6 +3,7 @@
 
 #include "loop/task.h"
 #include "net/address.h"
+#include "net/listen_queue.h"
 
 /* Returns a bound, listening, prepared descriptor, or -errno. Replaces a dead unix socket file. */
 int listen_on(const struct address *address, struct error *error);
@@ -27,6 +28,7 @@ struct listener_ops {
 struct listener {
     struct watcher watcher;
     const struct listener_ops *ops;
+    struct listed_socket listed;
     ph_timer *retry;
     int fd;
     unsigned budget; /* accepts per turn; may be changed after listener_start */

@@ -1,14 +1,17 @@
 /* The process's own series. One that the system will not tell is left out. */
+#include "base/whole_file.h"
+#include "files/disk/open.h"
+#include "net/socket_calls.h"
 #include "observe/observer.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* Fields of /proc/self/stat, numbered as in proc(5). */
 enum { STAT_NAME = 2, STAT_THREADS = 20, STAT_VIRTUAL_BYTES = 23, STAT_RESIDENT_PAGES = 24 };
+enum { STAT_SIZE_MAX = 4096 };
 
 static void write_series(struct buffer *out, const char *name, const char *type, const char *help,
                          uint64_t value, uint64_t unit)
@@ -21,20 +24,16 @@ static void write_series(struct buffer *out, const char *name, const char *type,
 
 static bool read_stat(uint64_t fields[STAT_RESIDENT_PAGES + 1])
 {
-    int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    char text[1024];
-    ssize_t length = read(fd, text, sizeof text);
-    close(fd);
-    const char *name_end = length > 0 ? memrchr(text, ')', (size_t)length) : NULL;
-    if (!name_end)
-        return false;
-    struct span rest = span_between(name_end, text + length);
+    struct buffer text = {0};
+    const char *name_end =
+        read_whole_file("/proc/self/stat", STAT_SIZE_MAX, &text) ? NULL : strrchr(text.data, ')');
+    struct span rest = span_of(name_end);
     for (int field = STAT_NAME; field <= STAT_RESIDENT_PAGES; field++)
         if (!span_to_number(span_cut(&rest, ' '), &fields[field]))
             fields[field] = 0;
-    return true;
+    bool found = name_end != NULL;
+    buffer_free(&text);
+    return found;
 }
 
 /* Returns 0 if it cannot tell. */
@@ -55,9 +54,10 @@ static uint64_t count_descriptors(void)
 
 void report_process(const struct observer *observer, struct buffer *out)
 {
-    format_family(out, "phased_build_info", "gauge", "Always 1, labelled with the versions.");
+    format_family(out, "phased_build_info", "gauge", "Always 1, labelled with the versions, and with whether openat2 and io_uring are in use.");
     format_string(out, "phased_build_info{version=", PACKAGE_VERSION);
     format_string(out, ",libevent=", event_get_version());
+    format_string(out, ",openat2=", disk_has_openat2() ? "yes" : "no");
     format_text(out, "} 1\n");
 
     write_series(out, "process_cpu_seconds_total", "counter", "User and system CPU time.",

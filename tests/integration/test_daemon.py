@@ -242,6 +242,39 @@ def test_workers_default_to_the_allowed_cpus(phased):
     assert len(connections_by_worker(phased(prefix=["taskset", "-c", cpu]))) == 1
 
 
+def in_cgroup(folder, cpu_max, memory_max):
+    """A prefix under which the daemon finds itself in a cgroup with these limits."""
+    write_file(folder / "groups/web/cpu.max", cpu_max)
+    write_file(folder / "groups/web/memory.max", memory_max)
+    write_file(folder / "cgroup", "0::/web\n")
+    write_file(folder / "mountinfo", f"1 1 0:1 / {folder}/groups rw - cgroup2 cgroup2 rw\n")
+    mounts = "".join(f"mount --bind {folder}/{name} /proc/$$/{name} && " for name in ("cgroup", "mountinfo"))
+    return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "-"]
+
+
+@pytest.mark.skipif(run("unshare", "--mount", "true").returncode != 0, reason="needs mounts")
+@pytest.mark.parametrize(
+    ("cpu_max", "memory_max", "flags", "expected"),
+    [
+        ("50000 100000", "max", [], "1 worker and 64.0 MiB"),
+        ("150000 100000", str(120 << 20), [], "1 worker and 20.0 MiB"),
+        ("50000 100000", str(120 << 20), ["--workers", 7], "7 workers and 4.0 MiB"),
+        ("50000 100000", str(120 << 20), ["--cache-size", "64M"], "1 worker and 64.0 MiB"),
+    ],
+)
+def test_the_defaults_fit_the_cgroup(phased, folder, cpu_max, memory_max, flags, expected):
+    daemon = phased(*flags, prefix=in_cgroup(folder, cpu_max, memory_max))
+    assert f"with {expected} of cache" in daemon.log
+    assert len(connections_by_worker(daemon)) == int(expected.split()[0])
+
+
+def test_the_log_and_the_metrics_agree_on_openat2_and_io_uring(phased):
+    daemon = phased()
+    ((labels, _),) = daemon.metrics().select("phased_build_info")
+    for call in ("openat2", "io_uring"):
+        assert {"yes": f"{call} is in use", "no": f"{call} is not available"}[labels[call]] in daemon.log
+
+
 def test_connections_spread_evenly(phased):
     daemon = phased("--workers", 4)
     with ExitStack() as stack:

@@ -273,7 +273,6 @@ def test_a_reload_that_hangs_holds_up_neither_clients_nor_the_stop(phased):
     assert "still hangs" in daemon.log
 
 
-@test_mounts.pytestmark
 def test_a_stop_meets_its_deadline_with_a_pool_thread_hung(phased, root, mounts):
     mount = mounts.slow(root / "remote")
     daemon = phased("--stop-timeout", "100ms", prefix=mounts.enter)
