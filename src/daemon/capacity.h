@@ -3,13 +3,14 @@
 
 #include "daemon/config/config.h"
 
-/* Kept from clients and their downloads, so that some are left for the admin listener and a reload. */
+/* Kept from clients and their downloads, so that some are left for the admin listener and a reload.
+ */
 enum { RESERVED_DESCRIPTORS = 8 };
 enum { MILLICPUS_PER_CPU = 1000 };
 
 struct capacity {
     uint64_t descriptors; /* the process's limit */
-    uint64_t millicpus;   /* of the CPUs that it may run on, or its cgroup's quota if that is less */
+    uint64_t millicpus; /* of the CPUs that it may run on, or its cgroup's quota if that is less */
     bool has_quota;
     uint64_t memory; /* its cgroup's limit, or 0 */
     unsigned workers, pool_threads;

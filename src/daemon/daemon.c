@@ -18,7 +18,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-/* A reload and a look at the certificates may both hang on the disk, and must not hold up a stop. */
+/* A reload and a look at the certificates may both hang on the disk, and must not hold up a stop.
+ */
 enum { MAIN_POOL_THREADS = 3 };
 
 /* Whether the settings suit the sockets, which may be systemd's or those of an earlier config. */
@@ -30,7 +31,9 @@ static int check_sockets(const struct sockets *sockets, const struct generation 
     for (size_t i = 0; !generation->admin_token.data && i < sockets->count; i++) {
         const struct endpoint *endpoint = &sockets->all[i].endpoint;
         if (endpoint->kind == ENDPOINT_ADMIN && !guard_is_local(&endpoint->address))
-            return error_set(error, -EINVAL, "admin: other hosts can reach this address, so it needs admin-token-file");
+            return error_set(
+                error, -EINVAL,
+                "admin: other hosts can reach this address, so it needs admin-token-file");
     }
     return 0;
 }
@@ -52,10 +55,10 @@ static void publish_limits(struct daemon *daemon, const struct generation *gener
                  room, daemon->capacity.descriptors);
     counter_set(&daemon->figures.max_connections,
                 config->max_connections ? MIN(config->max_connections, room) : room);
-    compress_configure(&(struct compress_limits){
-        .memory = capacity_cache_size(&daemon->capacity, config) / 2,
-        .cpus = (double)daemon->capacity.millicpus / MILLICPUS_PER_CPU,
-        .has_quota = daemon->capacity.has_quota});
+    compress_configure(
+        &(struct compress_limits){.memory = capacity_cache_size(&daemon->capacity, config) / 2,
+                                  .cpus = (double)daemon->capacity.millicpus / MILLICPUS_PER_CPU,
+                                  .has_quota = daemon->capacity.has_quota});
     ph_admin_set_limits(daemon->admin, (uint32_t)config->stall_threshold_ms,
                         (uint32_t)config->unhealthy_ms);
 }
@@ -169,8 +172,10 @@ static int start_threads(struct daemon *daemon, struct error *error)
     if (!err)
         err = failed_to("watch for signals", start_main_loop(daemon), error);
     if (!err)
-        err = failed_to("start the workers",
-                        workers_new(&daemon->capacity, &daemon->sockets, &daemon->current, &daemon->workers), error);
+        err = failed_to(
+            "start the workers",
+            workers_new(&daemon->capacity, &daemon->sockets, &daemon->current, &daemon->workers),
+            error);
     if (!err)
         err = failed_to("start the admin listener", make_admin(daemon), error);
     if (!err)
@@ -213,7 +218,8 @@ static int start(struct daemon *daemon, struct error *error)
 static void announce_resources(const struct daemon *daemon)
 {
     unsigned workers = daemon->capacity.workers;
-    log_line(LOG_INFO, "version " PACKAGE_VERSION ", with %u worker%s and %.1f MiB of cache a worker",
+    log_line(LOG_INFO,
+             "version " PACKAGE_VERSION ", with %u worker%s and %.1f MiB of cache a worker",
              workers, workers == 1 ? "" : "s",
              (double)capacity_cache_size(&daemon->capacity, daemon->current.config) / (1 << 20));
     bool fast_opens = disk_has_openat2();

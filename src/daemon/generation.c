@@ -37,8 +37,8 @@ int generation_load(struct generation *generation, const char *path, const struc
     int err = config_load(path, flags, &generation->config, error);
     const struct config *config = generation->config;
     if (!err && config->chain_count)
-        err = tls_context_load(config->certificates, config->chain_count,
-                               previous, &generation->tls, error);
+        err = tls_context_load(config->certificates, config->chain_count, previous,
+                               &generation->tls, error);
     if (!err && config->admin_token_file)
         err = load_token(config->admin_token_file, &generation->admin_token, error);
     return user_explain(err, error);

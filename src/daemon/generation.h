@@ -13,7 +13,8 @@ struct generation {
 
 /* These read the disk, and return 0 or -errno. After any of them, call generation_clear. */
 
-/* The part that root may do at start: the config, keys and token. Sessions of `previous`, which may be NULL, still resume. */
+/* The part that root may do at start: the config, keys and token. Sessions of `previous`, which may
+ * be NULL, still resume. */
 int generation_load(struct generation *generation, const char *path, const struct list *flags,
                     ph_tls *previous, struct error *error);
 /* The parts for the user that serves. */

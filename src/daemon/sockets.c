@@ -222,9 +222,10 @@ int sockets_give(struct sockets *sockets, ph_listener *listener)
         struct bound_socket *socket = &sockets->all[i];
         if (socket->endpoint.kind == ENDPOINT_ADMIN || socket->fd < 0)
             continue;
-        err = ph_listener_adopt(listener, socket->fd,
-                                (socket->endpoint.kind == ENDPOINT_HTTPS ? PH_LISTEN_TLS : 0) |
-                                    (socket->endpoint.proxy_protocol ? PH_LISTEN_PROXY_PROTOCOL : 0));
+        err =
+            ph_listener_adopt(listener, socket->fd,
+                              (socket->endpoint.kind == ENDPOINT_HTTPS ? PH_LISTEN_TLS : 0) |
+                                  (socket->endpoint.proxy_protocol ? PH_LISTEN_PROXY_PROTOCOL : 0));
         socket->given = !err;
     }
     return err;

@@ -1,6 +1,6 @@
 /* Other threads direct the workers in steps: a step is a function that every worker runs on its own
- * loop, while the caller waits. A reload is two steps, so that it takes effect everywhere or nowhere.
- * Before the threads have started, the caller runs the steps itself. */
+ * loop, while the caller waits. A reload is two steps, so that it takes effect everywhere or
+ * nowhere. Before the threads have started, the caller runs the steps itself. */
 #include "daemon/workers.h"
 
 #include "base/clock.h"

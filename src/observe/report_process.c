@@ -54,7 +54,9 @@ static uint64_t count_descriptors(void)
 
 void report_process(const struct observer *observer, struct buffer *out)
 {
-    format_family(out, "phased_build_info", "gauge", "Always 1, labelled with the versions, and with whether openat2 and io_uring are in use.");
+    format_family(
+        out, "phased_build_info", "gauge",
+        "Always 1, labelled with the versions, and with whether openat2 and io_uring are in use.");
     format_string(out, "phased_build_info{version=", PACKAGE_VERSION);
     format_string(out, ",libevent=", event_get_version());
     format_string(out, ",openat2=", disk_has_openat2() ? "yes" : "no");

@@ -248,7 +248,9 @@ def in_cgroup(folder, cpu_max, memory_max):
     write_file(folder / "groups/web/memory.max", memory_max)
     write_file(folder / "cgroup", "0::/web\n")
     write_file(folder / "mountinfo", f"1 1 0:1 / {folder}/groups rw - cgroup2 cgroup2 rw\n")
-    mounts = "".join(f"mount --bind {folder}/{name} /proc/$$/{name} && " for name in ("cgroup", "mountinfo"))
+    mounts = "".join(
+        f"mount --bind {folder}/{name} /proc/$$/{name} && " for name in ("cgroup", "mountinfo")
+    )
     return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "-"]
 
 
@@ -272,7 +274,9 @@ def test_the_log_and_the_metrics_agree_on_openat2_and_io_uring(phased):
     daemon = phased()
     ((labels, _),) = daemon.metrics().select("phased_build_info")
     for call in ("openat2", "io_uring"):
-        assert {"yes": f"{call} is in use", "no": f"{call} is not available"}[labels[call]] in daemon.log
+        assert {"yes": f"{call} is in use", "no": f"{call} is not available"}[
+            labels[call]
+        ] in daemon.log
 
 
 def test_connections_spread_evenly(phased):

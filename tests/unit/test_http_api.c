@@ -477,7 +477,8 @@ static void headers_are_listed_and_the_peer_is_named(void **state)
     assert_int_equal(ph_request_headers(request, &headers, &count), 0);
     for (size_t i = 0; i < count; i++)
         buffer_printf(&received, "%s=%s;", headers[i].name, headers[i].value);
-    assert_string_equal(received.data, "Host=a;X-Tag=one;Empty=;x-tag=two;X-Forwarded-For=192.0.2.7;");
+    assert_string_equal(received.data,
+                        "Host=a;X-Tag=one;Empty=;x-tag=two;X-Forwarded-For=192.0.2.7;");
     char peer[PH_PEER_SIZE];
     assert_string_equal(ph_request_peer(request, peer), "127.0.0.1");
     assert_false(ph_request_is_secure(request));
@@ -702,7 +703,8 @@ static void an_inherited_socket_outlasts_the_servers_that_accept(void **state)
     (void)state;
     ph_listener *listener;
     int inherited = socket(AF_INET, SOCK_STREAM, 0);
-    struct sockaddr_in any_port = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_in any_port = {.sin_family = AF_INET,
+                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     assert_int_equal(bind(inherited, (struct sockaddr *)&any_port, sizeof any_port), 0);
     assert_int_equal(ph_listener_new(&listener), 0);
     assert_int_equal(ph_listener_adopt(listener, inherited, 0), -EINVAL);
@@ -713,7 +715,8 @@ static void an_inherited_socket_outlasts_the_servers_that_accept(void **state)
     ph_http_server *servers[3];
     ph_http_options options = {.size = sizeof options, .listener = listener};
     for (size_t i = 0; i < 3; i++)
-        assert_int_equal(ph_http_open(loop, "shared", &options, answer_with_name, names[i], &servers[i]), 0);
+        assert_int_equal(
+            ph_http_open(loop, "shared", &options, answer_with_name, names[i], &servers[i]), 0);
     assert_int_equal(ph_listener_bind(listener, "127.0.0.1:0", 0), -EBUSY);
     ph_http_close(servers[0], NULL);
     ph_http_close(servers[1], NULL);

@@ -2,8 +2,8 @@
  *
  * Every loop that watches a socket wakes for each connection, so only the first two servers accept:
  * one would leave nobody while it is stuck. They hand over what would make the counts uneven.
- * SO_REUSEPORT would need no hand-over, but it gives a stuck loop its share all the same, and resets
- * the clients that wait on a socket when that closes. */
+ * SO_REUSEPORT would need no hand-over, but it gives a stuck loop its share all the same, and
+ * resets the clients that wait on a socket when that closes. */
 #include "http/api/accept.h"
 
 #include "base/bounds.h"

@@ -56,8 +56,8 @@ static int make_head(ph_request *request, int status, const char *content_type,
     int err = status < 200 || status >= STATUS_CODE_LIMIT ? -EINVAL : 0;
     if (!err && content_type)
         err = ph_response_header(request, "Content-Type", content_type);
-    *response = (struct http_response){.status = status,
-                                       .fields = {buffer_span(&request->added_fields)}};
+    *response =
+        (struct http_response){.status = status, .fields = {buffer_span(&request->added_fields)}};
     return !err && request->added_fields.failed ? -ENOMEM : err;
 }
 

@@ -108,7 +108,8 @@ static char *put_split(char *out, const struct span *labels, const ph_request *r
 {
     const uint64_t parts[SPLIT_PARTS] = {request->loop_wait, request->pool_wait, request->disk_time,
                                          request->send_time + request->client_wait};
-    out = put_milliseconds(put_span(out, labels[0]), (request->duration - request->handshake_time) / NS_PER_US);
+    out = put_milliseconds(put_span(out, labels[0]),
+                           (request->duration - request->handshake_time) / NS_PER_US);
     uint64_t total = 0;
     for (size_t i = 0; i < SPLIT_PARTS; i++) {
         uint64_t before = total / NS_PER_US;
@@ -188,7 +189,8 @@ static char *put_json_line(char *out, const ph_request *request, struct span sec
     out = put_json_text(put_span(out, SPAN(",\"referer\":")), head->fields[FIELD_REFERER]);
     out = put_json_text(put_span(out, SPAN(",\"user_agent\":")), head->fields[FIELD_USER_AGENT]);
     out = put_span(put_split(out, labels, request), SPAN(",\"client_wait_ms\":"));
-    out = put_span(put_milliseconds(out, request->client_wait / NS_PER_US), SPAN(",\"handshake_ms\":"));
+    out = put_span(put_milliseconds(out, request->client_wait / NS_PER_US),
+                   SPAN(",\"handshake_ms\":"));
     return put_span(put_milliseconds(out, request->handshake_time / NS_PER_US), SPAN("}\n"));
 }
 

@@ -29,8 +29,8 @@ enum {
  * such as from systemd. `flags` are PH_LISTEN_ ones, or 0.
  * Thread:    any, before the first server uses the listener.
  * Ownership: the listener takes over `fd`, unless the call fails.
- * Errors:    -EINVAL for a bad address or flag, or a socket that does not listen; -EBADF; -ENOTSOCK;
- *            -ENOSPC past 64 sockets; -EBUSY once in use; those of bind(2), such as -EADDRINUSE. */
+ * Errors:    -EINVAL for a bad address or flag, or a socket that does not listen; -EBADF;
+ * -ENOTSOCK; -ENOSPC past 64 sockets; -EBUSY once in use; those of bind(2), such as -EADDRINUSE. */
 PH_API int ph_listener_bind(ph_listener *listener, const char *address, unsigned flags);
 PH_API int ph_listener_adopt(ph_listener *listener, int fd, unsigned flags);
 
@@ -45,8 +45,8 @@ PH_API void ph_listener_close(ph_listener *listener);
 
 enum {
     PH_HTTP_NO_BODY = 1, /* 413 for any request that has a body */
-    /* For a handler that passes every request to ph_serve_files. Bodies are dropped and requests are
-     * not copied, so it must not call a ph_request_ function that returns a string. */
+    /* For a handler that passes every request to ph_serve_files. Bodies are dropped and requests
+     * are not copied, so it must not call a ph_request_ function that returns a string. */
     PH_HTTP_FILES_ONLY = 2
 };
 
@@ -74,8 +74,8 @@ typedef struct ph_http_options {
     size_t max_output; /* queued on a connection before its next request has to wait; 256 KiB */
     size_t max_body;   /* 413 past it; 1 MiB */
 
-    /* NULL, or a NULL-terminated list such as {"10.0.0.0/8", "::1", "unix", NULL}: the proxies whose
-     * X-Forwarded-For and X-Forwarded-Proto are believed. */
+    /* NULL, or a NULL-terminated list such as {"10.0.0.0/8", "::1", "unix", NULL}: the proxies
+     * whose X-Forwarded-For and X-Forwarded-Proto are believed. */
     const char *const *trusted_proxies;
     /* Called with the handler's arg when descriptors run out, before a connection is closed to make
      * room. It may close some that it keeps for speed, and returns whether it did. */

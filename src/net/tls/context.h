@@ -14,9 +14,8 @@
 /* SNI chooses among the certificates by the names in them; the first is the default. ALPN offers
  * h2 and http/1.1. Tickets issued by `previous`, which may be NULL, stay valid. Reads the disk.
  * Returns 0 or -errno. */
-int tls_context_load(const ph_certificate *certificates, size_t count,
-                     ph_tls *previous, ph_tls **context,
-                     struct error *error);
+int tls_context_load(const ph_certificate *certificates, size_t count, ph_tls *previous,
+                     ph_tls **context, struct error *error);
 
 /* Any thread; NULL is allowed. */
 ph_tls *tls_context_hold(ph_tls *context);

@@ -264,8 +264,8 @@ static int read_identity(struct reader *reader, const ph_certificate *files,
     return result < 0 ? result : check_pair(files, identity, reader->error);
 }
 
-int tls_identities_read(const ph_certificate *files, size_t count,
-                        struct tls_identity *identities, struct error *error)
+int tls_identities_read(const ph_certificate *files, size_t count, struct tls_identity *identities,
+                        struct error *error)
 {
     struct reader reader = {.error = error};
     reader.key_decoder = OSSL_DECODER_CTX_new_for_pkey(&reader.decoded_key, "DER", NULL, NULL,

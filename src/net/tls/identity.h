@@ -22,8 +22,8 @@ struct tls_identity {
 
 /* Fills `identities`, which start as zeros and need tls_identity_clear even after a failure.
  * Returns 0 or -errno. */
-int tls_identities_read(const ph_certificate *files, size_t count,
-                        struct tls_identity *identities, struct error *error);
+int tls_identities_read(const ph_certificate *files, size_t count, struct tls_identity *identities,
+                        struct error *error);
 /* Changes whenever one of the files does. 0 if this user may not look. */
 uint64_t tls_files_version(const ph_certificate *files);
 /* `copy` starts as zeros and needs tls_identity_clear in any case. Returns false without memory. */
