@@ -2,6 +2,8 @@
 
 #include "base/encoding.h"
 
+#include <stdio.h>
+
 void format_count(struct buffer *out, const char *prefix, uint64_t count)
 {
     format_decimal(out, prefix, count, 1);
@@ -42,6 +44,49 @@ void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch
 void format_family(struct buffer *out, const char *name, const char *type, const char *help)
 {
     buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+void format_series(struct buffer *out, const char *name, const char *type, const char *help,
+                   uint64_t value, uint64_t unit)
+{
+    format_family(out, name, type, help);
+    format_text(out, name);
+    format_decimal(out, " ", value, unit);
+    format_text(out, "\n");
+}
+
+struct words words_duration(uint64_t us)
+{
+    static const struct {
+        double below, unit;
+        const char *name;
+    } scales[] = {{999.5e3, 1e3, "ms"},
+                  {120e6, 1e6, "s"},
+                  {7200e6, 60e6, "min"},
+                  {172800e6, 3600e6, "h"},
+                  {0, 86400e6, "days"}};
+    size_t i = 0;
+    while (scales[i].below > 0 && (double)us >= scales[i].below)
+        i++;
+    double value = (double)us / scales[i].unit;
+    struct words words;
+    snprintf(words.text, sizeof words.text, value < 9.95 ? "%.2g %s" : "%.0f %s", value,
+             scales[i].name);
+    return words;
+}
+
+struct words words_count(uint64_t count)
+{
+    char digits[NUMBER_DIGITS_MAX];
+    size_t length = (size_t)(put_number(digits, count) - digits);
+    struct words words = {0};
+    char *end = words.text;
+    for (size_t i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            *end++ = ',';
+        *end++ = digits[i];
+    }
+    return words;
 }
 
 /* The length of the first character, or 0 if it is a control or is not well-formed UTF-8. */

@@ -33,6 +33,19 @@ void format_json_text(struct buffer *out, const char *prefix, struct span text);
 
 /* The lines that begin a family of Prometheus samples. */
 void format_family(struct buffer *out, const char *name, const char *type, const char *help);
+/* A whole family that has one sample, of value / unit. */
+void format_series(struct buffer *out, const char *name, const char *type, const char *help,
+                   uint64_t value, uint64_t unit);
+
+/* Numbers for a sentence. */
+struct words {
+    char text[32];
+};
+
+/* Two or three digits and a unit, such as "2.1 ms" or "20 s". */
+struct words words_duration(uint64_t us);
+/* Such as "5,323". */
+struct words words_count(uint64_t count);
 
 enum { PRINTABLE_GROWTH = 3 };
 

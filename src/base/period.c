@@ -34,7 +34,21 @@ static bool take_number(struct span *text, size_t fewest, size_t most, int limit
 struct civil_time {
     struct tm fields;
     int ms;
+    enum { TO_THE_DAY, TO_THE_MINUTE, TO_THE_SECOND, EXACT } precision;
 };
+
+/* The last millisecond of the day, minute or second that was named. */
+static void move_to_end(struct civil_time *time)
+{
+    if (time->precision == TO_THE_DAY) {
+        time->fields.tm_hour = 23;
+        time->fields.tm_min = 59;
+    }
+    if (time->precision <= TO_THE_MINUTE)
+        time->fields.tm_sec = 59;
+    if (time->precision <= TO_THE_SECOND)
+        time->ms = SECOND - 1;
+}
 
 static bool take_clock(struct span *text, struct civil_time *time)
 {
@@ -42,12 +56,15 @@ static bool take_clock(struct span *text, struct civil_time *time)
     if (!take_number(text, 1, 2, 23, &time->fields.tm_hour) || !take_char(text, ':') ||
         !take_number(text, 2, 2, 59, &time->fields.tm_min))
         return false;
+    time->precision = TO_THE_MINUTE;
     if (!take_char(text, ':'))
         return true;
     if (!take_number(text, 2, 2, 60, &time->fields.tm_sec))
         return false;
+    time->precision = TO_THE_SECOND;
     if (!take_char(text, '.'))
         return true;
+    time->precision = EXACT;
     size_t before = text->length;
     for (int scale = SECOND / 10, digit; take_number(text, 1, 1, 9, &digit); scale /= 10)
         time->ms += digit * scale;
@@ -88,7 +105,7 @@ static int64_t from_local(struct civil_time time, int days_later)
     return (int64_t)mktime(&time.fields) * SECOND + time.ms;
 }
 
-bool timestamp_parse(struct span text, int64_t *instant)
+static bool parse_timestamp(struct span text, bool is_end, int64_t *instant)
 {
     struct civil_time time = {0};
     if (!take_date(&text, &time.fields))
@@ -96,6 +113,8 @@ bool timestamp_parse(struct span text, int64_t *instant)
     if (text.length &&
         !((take_char(&text, 't') || take_char(&text, ' ')) && take_clock(&text, &time)))
         return false;
+    if (is_end)
+        move_to_end(&time);
     if (!text.length) {
         *instant = from_local(time, 0);
         return true;
@@ -107,6 +126,11 @@ bool timestamp_parse(struct span text, int64_t *instant)
     return true;
 }
 
+bool timestamp_parse(struct span text, int64_t *instant)
+{
+    return parse_timestamp(text, false, instant);
+}
+
 /* The time of day in `text`, on the local date of `day`. */
 static bool parse_time_of_day(struct span text, int64_t day, struct civil_time *time)
 {
@@ -114,17 +138,17 @@ static bool parse_time_of_day(struct span text, int64_t day, struct civil_time *
     return localtime_r(&seconds, &time->fields) && take_clock(&text, time) && !text.length;
 }
 
-static int parse_instant(const char *option, struct span text, int64_t now, int64_t *instant,
+static int parse_instant(bool is_end, struct span text, int64_t now, int64_t *instant,
                          struct error *error)
 {
     uint64_t age = 0;
     if (span_equals_nocase(text, SPAN("now")) ||
         units_duration_ms(span_skip(text, span_starts_with(text, SPAN("-"))), &age))
         *instant = now - (int64_t)age;
-    else if (!timestamp_parse(text, instant))
+    else if (!parse_timestamp(text, is_end, instant))
         return error_set(error, -EINVAL,
                          "%s: '%.*s' is not a time such as 14:00, 10m or 2027-01-02T14:00:00Z",
-                         option, (int)text.length, text.data);
+                         is_end ? "--until" : "--since", (int)text.length, text.data);
     if (*instant < 0)
         *instant = 0;
     return 0;
@@ -142,15 +166,17 @@ int period_parse(const char *since, const char *until, int64_t now, struct perio
     if (since_is_time_of_day)
         period->since = from_local(time, from_local(time, 0) > now ? -1 : 0);
     else if (since)
-        err = parse_instant("--since", from, now, &period->since, error);
+        err = parse_instant(false, from, now, &period->since, error);
     if (err < 0 || !until)
         return err;
 
-    if (parse_time_of_day(to, since_is_time_of_day ? period->since : now, &time))
+    if (parse_time_of_day(to, since_is_time_of_day ? period->since : now, &time)) {
+        move_to_end(&time);
         period->until =
             from_local(time, since_is_time_of_day && from_local(time, 0) < period->since);
-    else
-        err = parse_instant("--until", to, now, &period->until, error);
+    } else {
+        err = parse_instant(true, to, now, &period->until, error);
+    }
     if (err == 0 && period->until < period->since)
         return error_set(error, -EINVAL, "--until %s is before --since %s", until, since);
     return err;

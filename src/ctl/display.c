@@ -19,7 +19,7 @@ struct short_text {
     char text[48];
 };
 
-static double number_at(const json_t *object, const char *key)
+double number_at(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
 }
@@ -29,7 +29,7 @@ static double number_in(const json_t *object, const char *outer, const char *key
     return number_at(json_object_get(object, outer), key);
 }
 
-static struct span text_at(const json_t *object, const char *key)
+struct span text_at(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
     return json_is_string(value)
@@ -218,12 +218,17 @@ static void write_latency(struct display *display, const json_t *total)
         {"pool_wait_ms", "  waiting for the pool"},
         {"disk_ms", "  disk"},
         {"send_ms", "  sending"},
+        {"client_ms", "  waiting for the client"},
+        {"handshake_ms", "  TLS handshake"},
     };
+    enum { ROWS_ALWAYS_SHOWN = 5 };
     static const char *const quantiles[] = {"p50", "p90", "p99", "max"};
     const json_t *requests = json_object_get(total, "requests");
     struct table table;
     table_start(&table, "<LATENCY|P50|P90|P99|MAX");
     for (size_t row = 0; row < sizeof rows / sizeof *rows; row++) {
+        if (row >= ROWS_ALWAYS_SHOWN && number_in(requests, rows[row][0], "max") == 0)
+            continue;
         table_text(&table, span_of(rows[row][1]));
         for (size_t i = 0; i < sizeof quantiles / sizeof *quantiles; i++)
             add_duration(&table, number_in(requests, rows[row][0], quantiles[i]));
@@ -250,8 +255,10 @@ static void add_stall_row(struct table *table, const json_t *stall, bool with_da
 {
     table_text(table, span_of(local_time_text(stall, with_date).text));
     table_printf(table, "%.0f", number_at(stall, "worker"));
-    add_duration(table, number_at(stall, "ms"));
-    table_text(table, text_at(stall, "cause"));
+    bool goes_on = json_is_true(json_object_get(stall, "in_progress"));
+    table_printf(table, "%s%s", goes_on ? ">" : "", duration_text(number_at(stall, "ms")).text);
+    table_text(table,
+               text_at(stall, json_object_get(stall, "exact_cause") ? "exact_cause" : "cause"));
     table_printf(table, "%.0f", number_at(stall, "delayed_requests"));
     table_text(table, text_at(stall, "phase"));
     table_text(table, text_at(stall, "callback"));
@@ -263,7 +270,9 @@ void display_stalls(struct display *display, const json_t *stalls)
     const json_t *list = json_object_get(stalls, "stalls");
     size_t count = json_array_size(list);
     if (count == 0) {
-        buffer_printf(&display->text, "%sNo stalls.\n", display->text.length ? "\n" : "");
+        bool has_record = !span_equals(text_at(stalls, "coverage"), SPAN("none"));
+        buffer_printf(&display->text, "%s%s\n", display->text.length ? "\n" : "",
+                      has_record ? "No stalls." : "There is no record of this period.");
         return;
     }
     struct table table;
@@ -272,4 +281,16 @@ void display_stalls(struct display *display, const json_t *stalls)
         add_stall_row(&table, json_array_get(list, display->on_screen ? count - 1 - i : i),
                       !display->on_screen);
     finish_table(display, &table);
+}
+
+void display_stalls_of_period(struct display *display, const json_t *stalls)
+{
+    display_period(display, stalls);
+    if (number_at(stalls, "dropped") > 0)
+        buffer_printf(&display->text, "%.0f shorter stalls were dropped to make room.\n",
+                      number_at(stalls, "dropped"));
+    if (json_is_true(json_object_get(stalls, "more")))
+        buffer_printf(&display->text, "Only the newest %zu are listed: see --count and --until.\n",
+                      json_array_size(json_object_get(stalls, "stalls")));
+    display_stalls(display, stalls);
 }

@@ -15,3 +15,14 @@ struct display {
 void display_stats(struct display *display, const json_t *stats);
 /* The document from /stalls: oldest first, but newest first on screen. */
 void display_stalls(struct display *display, const json_t *stalls);
+/* The same, under the period that it covers and what is missing from it. */
+void display_stalls_of_period(struct display *display, const json_t *stalls);
+/* The documents from /why and /incidents. */
+void display_why(struct display *display, const json_t *answer);
+void display_incidents(struct display *display, const json_t *answer);
+
+/* For the files that implement those. */
+void display_period(struct display *display, const json_t *answer);
+double number_at(const json_t *object, const char *key);
+/* "-" if there is no such text. */
+struct span text_at(const json_t *object, const char *key);

@@ -12,6 +12,7 @@ libctl_la_SOURCES = \
 # Watching a daemon.
 libctl_la_SOURCES += \
 	src/ctl/display.c src/ctl/display.h \
+	src/ctl/display_why.c \
 	src/ctl/show.c \
 	src/ctl/table.c src/ctl/table.h \
 	src/ctl/terminal.c src/ctl/terminal.h \
@@ -19,7 +20,7 @@ libctl_la_SOURCES += \
 	src/ctl/watch.c src/ctl/watch.h
 
 # Running scenarios.
-libctl_la_SOURCES += src/ctl/run.c src/ctl/run.h src/ctl/run_live.c src/ctl/run_tally.c
+include src/ctl/run.mk
 
 # Controlling a daemon.
 libctl_la_SOURCES += src/ctl/reload.c src/ctl/reload.h

@@ -15,6 +15,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     /* Watching a daemon. */
+    {"why", why_command, "name the cause of a latency spike, or list the day's incidents"},
     {"top", top_command, "show workers, phases, latency and stalls, live"},
     {"stats", stats_command, "print the same figures once"},
     {"stalls", stalls_command, "list the times that a worker's loop was held up, and why"},

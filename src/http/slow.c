@@ -138,7 +138,8 @@ void slow_note(struct slow_recorder *recorder, const struct slow_request *reques
     uint64_t waits[SLOW_WAIT_COUNT] = {
         [SLOW_LOOP] = take_new(&progress->loop_ms, stages->loop + stages->send),
         [SLOW_HANDSHAKE] = take_new(&progress->handshake_ms, stages->handshake),
-        [SLOW_DISK] = pool + take_new(&progress->disk_ms, stages->disk),
+        /* An open wait is all the disk's, until its end shows how much was the pool's. */
+        [SLOW_DISK] = take_new(&progress->disk_ms, stages->pool + stages->disk),
         [SLOW_HANDLER] = take_new(&progress->handler_ms, stages->handler),
     };
     uint64_t taken_kib = 0;
@@ -159,7 +160,7 @@ void slow_note(struct slow_recorder *recorder, const struct slow_request *reques
 
     unsigned state = atomic_fetch_or(&recorder->state, STATE_BUSY);
     struct slow_page *page = &recorder->pages[state & STATE_PAGE];
-    page->pool_ns += smaller(pool, waits[SLOW_DISK]);
+    page->pool_ns += most == SLOW_DISK ? pool : 0;
     page->paced_ns += is_paced ? client : 0;
     page->paced_bytes += is_paced ? taken_kib * KIB : 0;
     for (enum slow_wait wait = 0; wait < SLOW_WAIT_COUNT; wait++)

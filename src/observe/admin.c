@@ -1,16 +1,19 @@
 /* The admin thread: its start and end, and what it does between requests. */
 #include "observe/admin_state.h"
 
+#include "base/thread.h"
 #include "net/listener.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 enum { TICK_MS = 1000, SETTLE_MS = 100, CONNECTIONS_MAX = 256, SEND_TIMEOUT_MS = 120 * 1000 };
 
 #define SUMMARY_WINDOW (10 * NS_PER_S)
+#define SHORTEST_SAMPLE (300 * NS_PER_MS)
+enum { HISTORY_PATIENCE_S = 3 };
 
 static void collect_stalls(void *arg)
 {
@@ -19,17 +22,22 @@ static void collect_stalls(void *arg)
         ph_timer_refresh(admin->settler);
 }
 
-static void hear_of_stall(struct task *task)
+static void hear_of_stall(unsigned events, void *arg)
 {
-    collect_stalls(container_of(task, struct stall_alarm, watcher.task)->admin);
+    const struct stall_alarm *alarm = arg;
+    eventfd_t count;
+    (void)events;
+    eventfd_read(alarm->fd, &count);
+    collect_stalls(alarm->admin);
 }
 
 static void tick(void *arg)
 {
     ph_admin *admin = arg;
     struct observer *observer = &admin->observer;
-    observer_tick(observer);
     collect_stalls(admin);
+    observer_tick(observer);
+    observer_sample(observer, SHORTEST_SAMPLE);
 
     observer_total(observer, SUMMARY_WINDOW);
     double seconds = window_duration(&observer->total) / NS_PER_S / (double)observer->worker_count;
@@ -52,7 +60,7 @@ struct admin_summary admin_summarize(ph_admin *admin)
         const struct meter *meter = observer_meter(observer, worker);
         summary.connections += loop_connections(observer->workers[worker].loop);
         summary.blocked_workers += meter_stuck_for(meter) >= observer_threshold(observer);
-        for (int cause = 0; cause < CAUSE_COUNT; cause++)
+        for (int cause = 0; cause < CAUSE_ALL; cause++)
             summary.stalls += counter_get(&meter->stalls.count[cause]);
     }
     return summary;
@@ -64,33 +72,48 @@ static int watch_worker(ph_admin *admin, struct meter *meter)
     if (fd < 0)
         return fd;
     struct stall_alarm *alarm = &admin->alarms[admin->alarm_count++];
-    alarm->admin = admin;
-    watcher_init(&alarm->watcher, admin->loop, "stall", hear_of_stall);
-    return watcher_start(&alarm->watcher, fd, EV_READ | EV_ET);
+    *alarm = (struct stall_alarm){.fd = fd, .admin = admin};
+    return ph_watch_start(admin->loop, "stall", fd, PH_READABLE, hear_of_stall, alarm,
+                          &alarm->watch);
+}
+
+static void note_closed(void *arg)
+{
+    ph_admin *admin = arg;
+    admin->open_parts--;
 }
 
 static void close_everything(struct task *task)
 {
     ph_admin *admin = container_of(task, ph_admin, stop);
+    struct observer *observer = &admin->observer;
+    if (!admin->stopping) {
+        observer_collect_stalls(observer, UINT64_MAX);
+        observer_sample(observer, 0);
+        history_stop(observer->history);
+    }
+    admin->stopping = true;
     for (size_t i = 0; i < admin->server_count; i++) {
         http_server_abort(admin->servers[i]);
-        ph_http_close(admin->servers[i], NULL);
+        ph_http_close(admin->servers[i], note_closed);
     }
     for (size_t i = 0; i < admin->alarm_count; i++)
-        watcher_stop(&admin->alarms[i].watcher);
+        ph_watch_stop(admin->alarms[i].watch);
     if (admin->ticker)
         ph_timer_clear(admin->ticker);
     if (admin->settler)
         ph_timer_clear(admin->settler);
+    admin->open_parts--;
 }
 
 static int set_up(ph_admin *admin, ph_loop *const *loops, size_t count)
 {
-    int err = observer_init(&admin->observer, loops, count);
+    /* One thread, which does the history's work in order. */
+    int err = ph_loop_new(1, &admin->loop);
+    if (!err)
+        err = observer_init(&admin->observer, admin->loop, loops, count);
     if (!err && !(admin->alarms = calloc(count, sizeof *admin->alarms)))
         err = -ENOMEM;
-    if (!err)
-        err = ph_loop_new(1, &admin->loop);
     if (!err)
         err = ph_set_interval(admin->loop, "sample", TICK_MS, tick, admin, &admin->ticker);
     if (!err)
@@ -109,6 +132,7 @@ int admin_new(ph_loop *const *loops, size_t count, ph_admin **admin)
     if (!made)
         return -ENOMEM;
     pthread_mutex_init(&made->lock, NULL);
+    made->open_parts = 1;
     task_init(&made->stop, "stop", close_everything);
     int err = set_up(made, loops, count);
     if (err)
@@ -155,6 +179,7 @@ int admin_listen(ph_admin *admin, int fd)
     limits.send_timeout_ms = SEND_TIMEOUT_MS; /* a route may take its time to answer */
     http_server_set_limits(server, &limits);
     admin->servers[admin->server_count++] = server;
+    admin->open_parts++;
     admin->needs_token |= !guard_is_local(&address);
     if (!admin->port)
         admin->port = address_port(&address);
@@ -185,7 +210,6 @@ ph_loop *admin_loop(ph_admin *admin)
 
 static void *run_thread(void *arg)
 {
-    pthread_setname_np(pthread_self(), "phased admin");
     int err = ph_loop_run(arg);
     if (err)
         log_line(LOG_ERR, "the admin endpoints have stopped: %s", strerror(-err));
@@ -194,14 +218,9 @@ static void *run_thread(void *arg)
 
 int admin_run(ph_admin *admin)
 {
-    sigset_t all;
-    sigset_t saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    int err = pthread_create(&admin->thread, NULL, run_thread, admin->loop);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    int err = thread_start(&admin->thread, "phased admin", run_thread, admin->loop);
     admin->running = err == 0;
-    return -err;
+    return err;
 }
 
 static int listen_at(ph_admin *admin, const char *text)
@@ -261,20 +280,117 @@ void ph_admin_set_ready(ph_admin *admin, bool ready)
     admin->observer.ready = ready;
 }
 
+/* Strings on their way to the admin's thread. */
+struct message {
+    ph_admin *admin;
+    char text[]; /* two of them, each with its NUL */
+};
+
+static int post_message(ph_admin *admin, ph_fn *receive, const char *first, const char *second)
+{
+    if (!first || !*first)
+        return -EINVAL;
+    struct message *message = malloc(sizeof *message + strlen(first) + span_of(second).length + 2);
+    if (!message)
+        return -ENOMEM;
+    message->admin = admin;
+    *put_span(stpcpy(message->text, first) + 1, span_of(second)) = '\0';
+    int err = ph_loop_post(admin->loop, "history", receive, message);
+    if (err)
+        free(message);
+    return err;
+}
+
+static void receive_folder(void *arg)
+{
+    struct message *message = arg;
+    if (!message->admin->stopping)
+        history_use_folder(message->admin->observer.history, message->text);
+    free(message);
+}
+
+int ph_admin_keep_history(ph_admin *admin, const char *folder)
+{
+    if (atomic_exchange(&admin->keeps_history, true))
+        return -EALREADY;
+    int err = post_message(admin, receive_folder, folder, NULL);
+    admin->keeps_history = err == 0;
+    return err;
+}
+
+/* The event may be the last that the program does, as when a watchdog is about to end it. */
+static void receive_event(void *arg)
+{
+    struct message *message = arg;
+    struct observer *observer = &message->admin->observer;
+    if (!message->admin->stopping) {
+        history_add_event(observer->history, message->text, strchr(message->text, '\0') + 1);
+        observer_sample(observer, SHORTEST_SAMPLE);
+        history_flush(observer->history);
+    }
+    free(message);
+}
+
+int ph_admin_note_event(ph_admin *admin, const char *event, const char *detail)
+{
+    return post_message(admin, receive_event, event, detail);
+}
+
+int ph_admin_capture_stacks(ph_admin *admin)
+{
+    struct observer *observer = &admin->observer;
+    if (observer->stalls.stacks)
+        return -EALREADY;
+    ph_loop **loops = calloc(observer->worker_count, sizeof(ph_loop *));
+    if (!loops)
+        return -ENOMEM;
+    for (size_t i = 0; i < observer->worker_count; i++)
+        loops[i] = observer->workers[i].loop;
+    struct stacks *stacks;
+    int err = stacks_start(loops, observer->worker_count, &stacks);
+    if (!err)
+        observer->stalls.stacks = stacks;
+    free(loops);
+    return err;
+}
+
+/* Returns false if all that keeps the thread is a history file that hangs. */
+static bool end_thread(ph_admin *admin)
+{
+    task_post(admin->loop, &admin->stop);
+    for (int waited = 0; waited < HISTORY_PATIENCE_S; waited += admin->open_parts == 0) {
+        struct timespec deadline = ns_timespec(clock_read(CLOCK_REALTIME) + NS_PER_S);
+        if (pthread_timedjoin_np(admin->thread, NULL, &deadline) == 0)
+            return true;
+    }
+    log_line(LOG_WARNING, "the history's file does not answer: its last seconds are lost");
+    pthread_detach(admin->thread);
+    return false;
+}
+
+/* One that never ran leaves no record. */
+static void end_unstarted(ph_admin *admin)
+{
+    admin->stopping = true;
+    if (admin->ticker)
+        task_post(admin->loop, &admin->stop); /* behind any messages */
+    else
+        close_everything(&admin->stop);
+    ph_loop_run(admin->loop);
+}
+
 void ph_admin_stop(ph_admin *admin)
 {
     if (!admin)
         return;
-    if (admin->running) {
-        task_post(admin->loop, &admin->stop);
-        pthread_join(admin->thread, NULL);
-        observer_collect_stalls(&admin->observer, UINT64_MAX);
-    } else if (admin->loop) {
-        close_everything(&admin->stop);
-        ph_loop_run(admin->loop);
-    }
+    bool has_ended = !admin->running || end_thread(admin);
+    if (!admin->running && admin->loop)
+        end_unstarted(admin);
     for (size_t i = 0; i < admin->alarm_count; i++)
         meter_unwatch(observer_meter(&admin->observer, i));
+    observer_detach(&admin->observer);
+    if (!has_ended)
+        return; /* the rest is left to the thread, which touches the loops no more */
     ph_timer_release(admin->ticker);
     ph_timer_release(admin->settler);
     ph_loop_free(admin->loop);

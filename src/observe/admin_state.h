@@ -11,7 +11,8 @@
 enum { ADMIN_LISTENERS_MAX = 8 };
 
 struct stall_alarm {
-    struct watcher watcher;
+    ph_watch *watch;
+    int fd;
     ph_admin *admin;
 };
 
@@ -19,6 +20,9 @@ struct ph_admin {
     ph_loop *loop;
     pthread_t thread;
     bool running;
+    bool stopping; /* for the admin's thread */
+    atomic_bool keeps_history;
+    _Atomic size_t open_parts; /* the servers, and one for the timers and watches */
     struct task stop;
     ph_timer *ticker, *settler;
     struct stall_alarm *alarms; /* one for each worker watched so far */

@@ -90,13 +90,6 @@ typedef void samples_fn(struct writer *writer, const struct series *series, int 
 
 enum { COUNTS, SECONDS };
 
-static void write_counts_or_seconds(struct writer *writer, int variant, const counter *count,
-                                    const counter *ns)
-{
-    write_value(writer, "", counter_get(variant == SECONDS ? ns : count),
-                variant == SECONDS ? NS_PER_S : 1);
-}
-
 static void write_latest(struct writer *writer, const struct series *series, int at)
 {
     write_value(writer, "", series->latest[at], at < AT_CALLBACKS ? NS_PER_S : 1);
@@ -124,7 +117,8 @@ static void write_callbacks(struct writer *writer, const struct series *series, 
             continue;
         add_label(writer, "phase=", ph_phase_name(named->phase));
         add_label(writer, "callback=", named->name);
-        write_counts_or_seconds(writer, variant, &named->calls, &named->ns);
+        write_value(writer, "", counter_get(variant == SECONDS ? &named->ns : &named->calls),
+                    variant == SECONDS ? NS_PER_S : 1);
     }
 }
 
@@ -132,9 +126,15 @@ static void write_stalls(struct writer *writer, const struct series *series, int
 {
     const struct stall_watch *stalls = &loop_meter(series->loop)->stalls;
     size_t before = writer->labels.length;
-    for (int cause = 0; cause < CAUSE_COUNT; cause++, writer->labels.length = before) {
-        add_label(writer, "cause=", stall_cause_names[cause]);
-        write_counts_or_seconds(writer, variant, &stalls->count[cause], &stalls->ns[cause]);
+    const counter *figures = variant == SECONDS ? stalls->ns : stalls->count;
+    for (enum stall_cause cause = 0; cause < CAUSE_ALL; cause++, writer->labels.length = before) {
+        if (cause != broad_cause(cause))
+            continue;
+        uint64_t sum = 0;
+        for (enum stall_cause part = 0; part < CAUSE_ALL; part++)
+            sum += broad_cause(part) == cause ? counter_get(&figures[part]) : 0;
+        add_label(writer, "cause=", stall_cause_name(cause));
+        write_value(writer, "", sum, variant == SECONDS ? NS_PER_S : 1);
     }
 }
 
@@ -239,7 +239,7 @@ static void begin_row(struct writer *writer, const struct figure *row)
     static const char *const types[] = {[FIGURE_COUNTER] = "counter",
                                         [FIGURE_GAUGE] = "gauge",
                                         [FIGURE_HISTOGRAM] = "histogram",
-                                        [FIGURE_BY_STATUS] = "counter"};
+                                        [FIGURE_ARRAY] = "counter"};
     if (strcmp(row->name, writer->name) != 0)
         begin_family(writer, row->name, types[row->kind], row->help);
 }
@@ -253,7 +253,7 @@ static void write_row(struct writer *writer, const struct figure *row, const voi
     }
     if (row->kind == FIGURE_HISTOGRAM)
         write_histogram(writer, figure, DOUBLING);
-    else if (row->kind == FIGURE_BY_STATUS)
+    else if (row->kind == FIGURE_ARRAY)
         write_statuses(writer, figure);
     else
         write_value(writer, "", counter_get(figure), 1);
@@ -307,6 +307,7 @@ void report_metrics(struct observer *observer, const struct query *query, struct
     write_loop_tables(&writer, observer);
     if (observer->write_more_metrics)
         observer->write_more_metrics(out, observer->more_metrics_arg);
+    report_outside(observer, out);
     report_process(observer, out);
     out->failed |= writer.labels.failed;
     buffer_free(&writer.labels);

@@ -70,6 +70,8 @@ static void write_work(struct buffer *out, const struct window *window, const st
     write_quantiles(out, ",\"pool_wait_ms\":", window, DIST_REQUEST_POOL);
     write_quantiles(out, ",\"disk_ms\":", window, DIST_REQUEST_DISK);
     write_quantiles(out, ",\"send_ms\":", window, DIST_REQUEST_SEND);
+    write_quantiles(out, ",\"client_ms\":", window, DIST_REQUEST_CLIENT);
+    write_quantiles(out, ",\"handshake_ms\":", window, DIST_REQUEST_HANDSHAKE);
     format_text(out, "}");
 }
 

@@ -2,33 +2,44 @@
 #include "observe/admin_state.h"
 
 #include "observe/dashboard/dashboard.h"
+#include "observe/history/chart.h"
+#include "observe/why/answer.h"
 
-#include <inttypes.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #define JSON "application/json"
 #define PLAIN "text/plain; charset=utf-8"
 
+#define PERIOD (QUERY_SINCE | QUERY_UNTIL)
+
+/* Polling /why must not cut the history into slivers. */
+#define FRESH_ENOUGH (500 * NS_PER_MS)
+
 static const struct endpoint {
     const char *path, *content_type;
-    report_fn *report;
-    unsigned keys; /* with none, the query is ignored */
+    report_fn *report; /* from the admin's own memory */
+    answer_fn *answer; /* from the history; the probes have neither */
+    unsigned keys;     /* with none, the query is ignored */
 } endpoints[] = {
-    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", report_metrics, 0},
-    {"/stats", JSON, report_stats, QUERY_WINDOW},
-    {"/history", JSON, report_history, QUERY_WINDOW | QUERY_WORKER},
-    {"/stalls", JSON, report_stalls,
-     QUERY_SINCE | QUERY_UNTIL | QUERY_WORKER | QUERY_LIMIT | QUERY_ID},
-    {"/trace", JSON, report_trace, QUERY_WORKER | QUERY_STALL},
-    {"/healthz", PLAIN, NULL, 0},
-    {"/readyz", PLAIN, NULL, 0},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", report_metrics, NULL, 0},
+    {"/stats", JSON, report_stats, NULL, QUERY_WINDOW},
+    {"/why", JSON, NULL, answer_why, PERIOD | QUERY_AT | QUERY_LIMIT},
+    {"/incidents", JSON, NULL, answer_incidents, PERIOD | QUERY_LIMIT},
+    {"/history", JSON, report_history, answer_history,
+     PERIOD | QUERY_WINDOW | QUERY_WORKER | QUERY_POINTS},
+    {"/stalls", JSON, NULL, answer_stalls,
+     PERIOD | QUERY_WORKER | QUERY_LIMIT | QUERY_BEFORE | QUERY_ID},
+    {"/trace", JSON, report_trace, answer_trace, QUERY_WORKER | QUERY_STALL},
+    {"/healthz", PLAIN, NULL, NULL, 0},
+    {"/readyz", PLAIN, NULL, NULL, 0},
 };
 
 /* Frees `body`. */
 static void respond(ph_request *request, int status, const char *content_type, struct buffer *body)
 {
-    ph_response_header(request, "Cache-Control", "no-store");
+    ph_response_header(request, "Cache-Control", "no-db");
     ph_response_header(request, "X-Content-Type-Options", "nosniff");
     if (body->failed)
         http_respond_status(request, 503, SPAN(""));
@@ -80,6 +91,45 @@ static void serve_probe(const struct observer *observer, ph_request *request)
     respond(request, status, PLAIN, &body);
 }
 
+static void reply(int status, struct buffer *body, const char *problem, void *request)
+{
+    if (status == -ENOENT)
+        admin_respond_error(request, 404, "that stall is not in the history");
+    else if (status < 0)
+        admin_respond_error(request, 503, "%s", problem);
+    else
+        respond(request, 200, JSON, body);
+}
+
+static void ask_history(struct observer *observer, answer_fn *answer, const struct query *query,
+                        ph_request *request)
+{
+    if (answer == answer_why)
+        observer_sample(observer, FRESH_ENOUGH);
+    struct history_question question = {
+        .now = wall_clock_ms(),
+        .period = query->period,
+        .is_moment = query->is_moment,
+        .worker = query->names_worker ? (int)query->first_worker : ALL_WORKERS,
+        .worker_count = observer->worker_count,
+        .limit = (int64_t)query->limit,
+        .points = (int64_t)query->points,
+        .stall = (int64_t)query->stall,
+        .before = (int64_t)query->before,
+    };
+    if (query->window && question.period.since < 0)
+        question.period.since =
+            question_interval(&question, (int64_t)(query->window / NS_PER_MS)).since;
+    history_ask(observer->history, answer, &question, reply, request);
+}
+
+static bool memory_suffices(const struct observer *observer, const struct query *query)
+{
+    return query->period.since < 0 && query->period.until < 0 && !query->points &&
+           query->window <= WINDOW_SECONDS_MAX * NS_PER_S &&
+           (!query->stall || recent_stalls_find(&observer->stalls, (int64_t)query->stall));
+}
+
 static void serve_report(struct observer *observer, const struct endpoint *endpoint,
                          ph_request *request)
 {
@@ -91,8 +141,8 @@ static void serve_report(struct observer *observer, const struct endpoint *endpo
         return;
     }
     observer_collect_stalls(observer, clock_now());
-    if (query.stall && !stall_history_find(&observer->history, query.stall)) {
-        admin_respond_error(request, 404, "stall %" PRIu64 " is not in the history", query.stall);
+    if (!endpoint->report || !memory_suffices(observer, &query)) {
+        ask_history(observer, endpoint->answer, &query, request);
         return;
     }
     struct buffer body = {0};
@@ -153,7 +203,7 @@ void admin_handle_request(ph_request *request, void *arg)
     struct dashboard_asset asset;
     bool is_asset = dashboard_find(request->head.path, &asset);
     const struct endpoint *endpoint = find_endpoint(request->head.path);
-    bool is_probe = endpoint && !endpoint->report;
+    bool is_probe = endpoint && !endpoint->report && !endpoint->answer;
     if (!admit(admin, request, is_asset || is_probe))
         return;
     if (!is_asset && !endpoint)

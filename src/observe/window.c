@@ -1,10 +1,9 @@
 #include "observe/window.h"
 
 #include "http/server.h"
+#include "observe/history/varint.h"
 
 #include <stdlib.h>
-
-enum { VARINT_MORE = 0x80, VARINT_BITS = 7, VARINT_MAX = 10 };
 
 static size_t start_of(enum distribution distribution)
 {
@@ -55,7 +54,7 @@ void series_refresh(struct series *series, uint64_t now)
     for (int phase = 0; phase < PHASE_COUNT; phase++)
         read[AT_CALLBACKS + phase] = counter_get(&meter->callbacks[phase]);
     read[AT_ITERATIONS] = counter_get(&meter->iterations);
-    for (int cause = 0; cause < CAUSE_COUNT; cause++)
+    for (int cause = 0; cause < CAUSE_ALL; cause++)
         read[AT_STALLS] += counter_get(&meter->stalls.count[cause]);
     raise_to(series->latest, read, COUNT_OF(read));
 
@@ -69,31 +68,14 @@ void series_refresh(struct series *series, uint64_t now)
     refresh_histogram(series, DIST_REQUEST_POOL, &http->pool_wait);
     refresh_histogram(series, DIST_REQUEST_DISK, &http->disk_time);
     refresh_histogram(series, DIST_REQUEST_SEND, &http->send_time);
+    refresh_histogram(series, DIST_REQUEST_CLIENT, &http->client_wait);
+    refresh_histogram(series, DIST_REQUEST_HANDSHAKE, &http->handshake_time);
 }
 
 uint64_t loop_connections(ph_loop *loop)
 {
     const struct http_figures *http = meter_find_figures(loop_meter(loop), &http_figure_table);
     return http ? counter_get(&http->connections) : 0;
-}
-
-static uint8_t *put_varint(uint8_t *out, uint64_t value)
-{
-    for (; value >= VARINT_MORE; value >>= VARINT_BITS)
-        *out++ = (uint8_t)(value | VARINT_MORE);
-    *out++ = (uint8_t)value;
-    return out;
-}
-
-static uint64_t take_varint(const uint8_t **in)
-{
-    uint64_t value = 0;
-    for (unsigned shift = 0;; shift += VARINT_BITS) {
-        uint8_t byte = *(*in)++;
-        value |= (uint64_t)(byte & (VARINT_MORE - 1)) << shift;
-        if (byte < VARINT_MORE)
-            return value;
-    }
 }
 
 /* Returns the length. With NULL for `out`, it only measures. */
@@ -115,9 +97,9 @@ static size_t encode_changes(const struct series *series, uint8_t *out)
 static void add_second(const struct second *second, double share, struct window *window)
 {
     double *figure = window->figures;
-    for (const uint8_t *in = second->changes; in < second->changes + second->length;) {
-        figure += take_varint(&in);
-        *figure++ += share * (double)take_varint(&in);
+    for (const uint8_t *in = second->changes, *end = in + second->length; in < end;) {
+        figure += take_varint(&in, end);
+        *figure++ += share * (double)take_varint(&in, end);
     }
 }
 
@@ -208,14 +190,19 @@ double window_duration(const struct window *window)
     return sum_of(&window->figures[AT_ACCOUNTS], ACCOUNT_COUNT);
 }
 
+const double *window_buckets(const struct window *window, enum distribution distribution)
+{
+    return &window->figures[start_of(distribution)];
+}
+
 double window_count(const struct window *window, enum distribution distribution)
 {
-    return sum_of(&window->figures[start_of(distribution)], HISTOGRAM_BUCKETS);
+    return sum_of(window_buckets(window, distribution), HISTOGRAM_BUCKETS);
 }
 
 uint64_t window_quantile(const struct window *window, enum distribution distribution, double share)
 {
-    const double *buckets = &window->figures[start_of(distribution)];
+    const double *buckets = window_buckets(window, distribution);
     double above = (1 - share) * window_count(window, distribution);
     unsigned bucket = HISTOGRAM_BUCKETS - 1;
     while (bucket > 0 && (above -= buckets[bucket]) >= 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "loop/meter/read.h"
+#include "loop/task.h"
 
 enum { WINDOW_SECONDS_MAX = 300 };
 
@@ -15,6 +16,8 @@ enum distribution {
     DIST_REQUEST_POOL,
     DIST_REQUEST_DISK,
     DIST_REQUEST_SEND,
+    DIST_REQUEST_CLIENT,
+    DIST_REQUEST_HANDSHAKE,
     DIST_COUNT
 };
 
@@ -78,6 +81,7 @@ uint64_t loop_connections(ph_loop *loop);
 
 /* The time in all accounts. */
 double window_duration(const struct window *window);
+const double *window_buckets(const struct window *window, enum distribution distribution);
 double window_count(const struct window *window, enum distribution distribution);
 /* The least duration that `share` of the observations do not exceed; 0 when there are none. */
 uint64_t window_quantile(const struct window *window, enum distribution distribution, double share);

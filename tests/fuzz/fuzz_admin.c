@@ -4,6 +4,7 @@
 #include "fuzz.h"
 #include "http/syntax/head.h"
 #include "observe/guard.h"
+#include "observe/history/database.h"
 #include "observe/query.h"
 #include "observe/window.h"
 
@@ -33,12 +34,14 @@ static void check_query(struct span text, unsigned allowed)
         check_error(&error);
         return;
     }
-    require(query.window == 0 ||
-            (query.window >= NS_PER_S && query.window <= WINDOW_SECONDS_MAX * NS_PER_S));
-    require(query.since_ms <= query.until_ms && query.limit > 0);
+    uint64_t longest =
+        allowed & QUERY_SINCE ? HISTORY_KEEPS * NS_PER_MS : WINDOW_SECONDS_MAX * NS_PER_S;
+    require(query.window == 0 || (query.window >= NS_PER_S && query.window <= longest));
+    require(query.period.since >= -1 && query.period.until >= -1);
+    require(query.period.until < 0 || query.period.since <= query.period.until);
     require(query.first_worker < query.end_worker && query.end_worker <= WORKERS);
     require(query.window == 0 || allowed & QUERY_WINDOW);
-    require(query.since_ms == 0 || allowed & QUERY_SINCE);
+    require(query.period.since < 0 || allowed & (QUERY_SINCE | QUERY_AT));
     require(query.end_worker - query.first_worker == WORKERS || allowed & QUERY_WORKER);
 }
 

@@ -14,7 +14,7 @@ import pytest
 import test_mounts
 from harness import Connection, Metrics, Wrk, run, wait_until, write_file
 
-mounts, slowfs, needs_fuse = test_mounts.mounts, test_mounts.slowfs, test_mounts.pytestmark
+mounts, slowfs = test_mounts.mounts, test_mounts.slowfs
 
 
 @pytest.fixture
@@ -226,6 +226,7 @@ def test_a_frozen_wait_is_a_stall_only_if_a_request_was_waiting(daemon):
         assert connection.read_response().status == 200
     stall = longest_stall(daemon, 500)
     assert (stall["phase"], stall["callback"], stall["cause"]) == ("poll", "(wait)", "blocked")
+    assert stall["exact_cause"] == "stopped" and stall["blocked_ms"] >= stall["stopped_ms"] > 0
     assert stall["delayed_requests"] == 1
 
 
@@ -260,7 +261,6 @@ def test_a_saturated_pool_is_not_loop_lag(daemon):
     assert len([e for e in events if e.get("cat") == "job" and e["dur"] > 380e3]) == 6
 
 
-@needs_fuse
 def test_a_slow_disk_is_pool_time_and_not_loop_lag(phased, root, mounts):
     mounts.slow(root / "slow", delay_ms=200)
     daemon = phased("--workers", 1, prefix=mounts.enter)

@@ -199,7 +199,10 @@ def test_stalls_by_time_and_worker(daemon):
     assert not finds("--until", before.isoformat())
     assert not finds("--worker", 0)
     assert f"{began:%F %T}" in daemon.phasectl("stalls", env=ZONE).stdout
-    assert daemon.phasectl("stalls", "--until", "1d").stdout == "No stalls.\n"
+    too_early = daemon.phasectl("stalls", "--until", "1d", env=ZONE).stdout
+    assert too_early.endswith(", not recorded\n\nThere is no record of this period.\n")
+    since_then = daemon.phasectl("stalls", "--since", "now", env=ZONE).stdout
+    assert since_then.endswith(", fully recorded\n\nNo stalls.\n")
 
 
 def test_top_without_a_terminal_prints_plain_text(daemon):

@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-static ph_loop *loop;
+static ph_loop *loop, *own_loop;
 static struct observer *observer;
 static int lines_logged;
 
@@ -30,12 +30,15 @@ static int make_observer(void **state)
     (void)state;
     lines_logged = 0;
     observer = calloc(1, sizeof *observer);
-    return !observer || ph_loop_new(1, &loop) || observer_init(observer, &loop, 1);
+    return !observer || ph_loop_new(1, &loop) || ph_loop_new(1, &own_loop) ||
+           observer_init(observer, own_loop, &loop, 1);
 }
 
 static int free_observer(void **state)
 {
     (void)state;
+    ph_loop_run(own_loop);
+    ph_loop_free(own_loop);
     observer_destroy(observer);
     free(observer);
     ph_loop_free(loop);
@@ -98,20 +101,22 @@ static void queries_are_read_or_refused_with_the_cause(void **state)
                                  ~0U, 3, &query, &error),
                      0);
     assert_int_equal(query.window, 90 * NS_PER_S);
-    assert_int_equal(query.since_ms, 1798898527113);
-    assert_int_equal(query.until_ms, 1798898600500);
-    assert_true(query.first_worker == 1 && query.end_worker == 2 && query.limit == UINT64_MAX);
+    assert_int_equal(query.period.since, 1798898527113);
+    assert_int_equal(query.period.until, 1798898600500);
+    assert_true(query.first_worker == 1 && query.end_worker == 2 && query.limit == 0);
 
     static const char *const bad[][2] = {
-        {"window=999ms", "window"}, {"window=301", "window"}, {"window=1.x", "window"},
-        {"since=soon", "since"},    {"until=25:00", "until"}, {"since=9&until=8", "before"},
-        {"worker=3", "no worker"},  {"limit=0", "limit"},     {"id=-1", "id"},
-        {"id=%4", "escaped"},       {"id=1%00", "escaped"},   {"windw=1s", "windw"},
+        {"window=999ms", "window"}, {"window=8d", "window"},    {"window=1.x", "window"},
+        {"since=soon", "since"},    {"until=25:00", "until"},   {"since=9&until=8", "before"},
+        {"worker=3", "no worker"},  {"limit=0", "limit"},       {"id=-1", "id"},
+        {"id=%4", "escaped"},       {"id=1%00", "escaped"},     {"windw=1s", "windw"},
+        {"at=noon", "at: 'noon'"},  {"at=5&since=4", "either"}, {"points=2001", "points"},
     };
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_int_equal(query_parse(span_of(bad[i][0]), ~0U, 3, &query, &error), -EINVAL);
         assert_non_null(strstr(error.text, bad[i][1]));
     }
+    assert_int_equal(query_parse(SPAN("window=301"), QUERY_WINDOW, 3, &query, &error), -EINVAL);
 }
 
 static void the_guard_admits_only_the_operator(void **state)
@@ -197,6 +202,24 @@ static void windows_give_percentiles_within_5_percent(void **state)
     json_decref(history);
 }
 
+static void parse_reply(int status, struct buffer *body, const char *problem, void *json)
+{
+    (void)problem;
+    assert_int_equal(status, 0);
+    *(json_t **)json = json_loadb(body->data, body->length, JSON_REJECT_DUPLICATES, NULL);
+}
+
+static json_t *stored(answer_fn *answer, int64_t stall)
+{
+    json_t *json = NULL;
+    struct history_question question = {
+        .now = wall_clock_ms(), .period = {-1, -1}, .worker = ALL_WORKERS, .stall = stall};
+    history_ask(observer->history, answer, &question, parse_reply, &json);
+    assert_int_equal(ph_loop_run(own_loop), 0);
+    assert_non_null(json);
+    return json;
+}
+
 static void a_storm_keeps_the_worst_stall_and_logs_little(void **state)
 {
     (void)state;
@@ -204,26 +227,30 @@ static void a_storm_keeps_the_worst_stall_and_logs_little(void **state)
     uint64_t start = clock_now() - 4 * NS_PER_S;
     recorder_add(&meter->recorder,
                  (struct trace_span){start, NS_PER_S, "worst", TRACE_CALLBACK, PH_PHASE_POLL});
-    for (uint64_t i = 0; i < 2 * STALL_HISTORY_LENGTH; i++) {
+    for (uint64_t i = 0; i < 2 * RECENT_STALLS_MAX; i++) {
         struct stall stall = {.start = start + i * NS_PER_US,
                               .duration = i ? NS_PER_MS : NS_PER_S,
                               .callback = "storm",
                               .request = {6, true, "GET /\xff"}};
-        stall_history_add(&observer->history, 0, meter, &stall);
+        recent_stalls_add(&observer->stalls, 0, meter, &stall, false);
         memset(&meter->recorder, 0, sizeof meter->recorder);
     }
-    assert_false(stall_history_settle(&observer->history, UINT64_MAX));
+    assert_false(recent_stalls_settle(&observer->stalls, UINT64_MAX));
     assert_in_range(lines_logged, 11, 15);
-    assert_int_equal(observer->history.count, STALL_HISTORY_LENGTH);
-    assert_non_null(stall_history_find(&observer->history, 2 * STALL_HISTORY_LENGTH));
+    assert_int_equal(observer->stalls.count, RECENT_STALLS_MAX);
+    assert_non_null(recent_stalls_find(&observer->stalls, 2L * RECENT_STALLS_MAX));
 
-    json_t *json = report_of(report_stalls, "id=1");
+    json_t *json = stored(answer_stalls, 1);
     const char *request;
     const char *name;
     assert_int_equal(json_unpack(json, "{s:[{s:s,s:[{s:s}!]}!]}", "stalls", "request", &request,
                                  "timeline", "name", &name),
                      0);
     assert_string_equal(request, "GET /%FF...");
+    assert_string_equal(name, "worst");
+    json_decref(json);
+    json = stored(answer_trace, 1);
+    assert_int_equal(json_unpack(json, "{s:[{},{s:s}]}", "traceEvents", "name", &name), 0);
     assert_string_equal(name, "worst");
     json_decref(json);
     json_decref(report_of(report_trace, ""));
@@ -242,6 +269,10 @@ static void the_public_functions_check_their_input(void **state)
     assert_int_equal(ph_admin_start(&loop, 1, "127.0.0.1:0", NULL, &admin), 0);
     assert_int_not_equal(ph_admin_port(admin), 0);
     assert_int_equal(ph_admin_start(&loop, 1, "127.0.0.1:0", NULL, &second), -EBUSY);
+    assert_int_equal(ph_admin_keep_history(admin, ""), -EINVAL);
+    assert_int_equal(ph_admin_note_event(admin, NULL, NULL), -EINVAL);
+    assert_int_equal(ph_admin_capture_stacks(admin), 0);
+    assert_int_equal(ph_admin_capture_stacks(admin), -EALREADY);
     ph_admin_set_limits(admin, 7, 0);
     assert_int_equal(observer_threshold(observer), 7 * NS_PER_MS);
     assert_int_equal(admin_summarize(admin).blocked_workers, 0);

@@ -61,11 +61,25 @@ static void each_form_names_its_instant(void **state)
 static void until_follows_since(void **state)
 {
     (void)state;
-    expect(WINTER_AFTERNOON, "14:00", "15:00", "2027-01-02T13:00:00Z", "2027-01-02T14:00:00Z");
-    expect(WINTER_AFTERNOON, "23:50", "00:10", "2027-01-01T22:50:00Z", "2027-01-01T23:10:00Z");
-    expect(WINTER_AFTERNOON, "20:00", "21:00", "2027-01-01T19:00:00Z", "2027-01-01T20:00:00Z");
-    expect(WINTER_AFTERNOON, "2d", "14:00", "2026-12-31T13:30:00Z", "2027-01-02T13:00:00Z");
+    expect(WINTER_AFTERNOON, "14:00", "15:00", "2027-01-02T13:00:00Z", "2027-01-02T14:00:59.999Z");
+    expect(WINTER_AFTERNOON, "23:50", "00:10", "2027-01-01T22:50:00Z", "2027-01-01T23:10:59.999Z");
+    expect(WINTER_AFTERNOON, "20:00", "21:00", "2027-01-01T19:00:00Z", "2027-01-01T20:00:59.999Z");
+    expect(WINTER_AFTERNOON, "2d", "14:00", "2026-12-31T13:30:00Z", "2027-01-02T13:00:59.999Z");
     expect(WINTER_AFTERNOON, NULL, "5m", NULL, "2027-01-02T13:25:00Z");
+}
+
+static void until_takes_in_all_that_it_names(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"14:24", "2027-01-02T13:24:00Z", "2027-01-02T13:24:59.999Z"},
+        {"14:24:07", "2027-01-02T13:24:07Z", "2027-01-02T13:24:07.999Z"},
+        {"14:24:07.5", "2027-01-02T13:24:07.500Z", "2027-01-02T13:24:07.500Z"},
+        {"2027-01-01T14:24Z", "2027-01-01T14:24:00Z", "2027-01-01T14:24:59.999Z"},
+        {"2026-10-25", "2026-10-24T22:00:00Z", "2026-10-25T22:59:59.999Z"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
+        expect(WINTER_AFTERNOON, cases[i][0], cases[i][0], cases[i][1], cases[i][2]);
 }
 
 static void yesterday_keeps_its_own_offset(void **state)
@@ -100,6 +114,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_form_names_its_instant),
         cmocka_unit_test(until_follows_since),
+        cmocka_unit_test(until_takes_in_all_that_it_names),
         cmocka_unit_test(yesterday_keeps_its_own_offset),
         cmocka_unit_test(nonsense_is_refused_by_name),
     };

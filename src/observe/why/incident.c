@@ -1,0 +1,259 @@
+/* A second is troubled if some request waited long, or many waited somewhat. Troubled seconds that
+ * lie close together are one incident, once they amount to more than the hiccups of any machine.
+ *
+ * A slow disk, handler or client can be a fact of life, so those count only well above their usual
+ * level. A loop that keeps requests waiting is never taken as usual. */
+#include "observe/why/incident.h"
+
+#include "base/bounds.h"
+#include "observe/why/explain.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    /* What troubles a second. */
+    LONG_WAIT_MS = 100,
+    NOTICEABLE_WAIT_MS = 25, /* on average, for 1% of the requests */
+    MANY_SLOW_PERCENT = 15,  /* however little each waited */
+    NEVER_USUAL_MS = 1000,
+    TIMES_USUAL = 3,
+    SLOW_DOWNLOAD_BYTES_PER_S = 1000 * 1000,
+
+    /* What makes it an incident. */
+    VERY_LONG_WAIT_MS = 250,
+    LASTING_MS = 2500,
+    CALM_AGAIN_MS = 5000,
+    BACKDATING_MAX_MS = 2000,
+
+    USUAL_MEMORY_SECONDS = 3600,
+};
+
+static uint64_t slow_time(const struct sample *sample, enum waited_for kind)
+{
+    const uint64_t *by_cause = &sample->values[COL_SLOW_TIME];
+    bool has_handlers = sample->values[COL_LONGEST + FOR_HANDLER] > 0;
+    uint64_t loop = has_handlers ? 0 : by_cause[WHY_UNKNOWN];
+    switch (kind) {
+    case FOR_DISK:
+        return by_cause[WHY_DISK];
+    case FOR_HANDLER:
+        return has_handlers ? by_cause[WHY_UNKNOWN] : 0;
+    case FOR_CLIENT:
+        return by_cause[WHY_SLOW_CLIENTS];
+    default:
+        for (int cause = 0; cause <= WHY_ACCEPT_QUEUE; cause++)
+            loop += by_cause[cause];
+        return loop;
+    }
+}
+
+/* As a rate: 1 is one request waiting all the time. */
+static double per_second(const struct sample *sample, uint64_t us)
+{
+    return (double)us / US_PER_MS / (double)later(sample->until - sample->since, MS_PER_S / 2);
+}
+
+static bool server_is_slow(const struct detector *detector, const struct sample *sample,
+                           enum waited_for kind)
+{
+    uint64_t time = slow_time(sample, kind);
+    uint64_t count = sample->values[COL_SLOW_REQUESTS + kind];
+    uint64_t longest_ms = sample->values[COL_LONGEST + kind] / US_PER_MS;
+    uint64_t requests = sample->values[COL_REQUESTS];
+    if (kind == FOR_LOOP && sample->values[COL_LISTEN_DROPS])
+        return true;
+    if (kind != FOR_LOOP && per_second(sample, time) <= TIMES_USUAL * detector->usual[kind] &&
+        (kind == FOR_HANDLER || longest_ms < NEVER_USUAL_MS))
+        return false;
+    const uint64_t *by_cause = &sample->values[COL_SLOW_TIME];
+    bool stalled = kind == FOR_LOOP && sample->values[COL_STALLS] &&
+                   by_cause[WHY_CALLBACK] + by_cause[WHY_BLOCKED] > time / 2;
+    bool noticeable =
+        count > 0 && count * 100 >= requests && time / count >= NOTICEABLE_WAIT_MS * US_PER_MS;
+    return longest_ms >= LONG_WAIT_MS || stalled || noticeable ||
+           (count >= 5 && count * 100 >= requests * MANY_SLOW_PERCENT);
+}
+
+/* Downloads that move count as slow clients if they crawl, and there are suddenly many more. */
+static bool downloads_pile_up(const struct detector *detector, const struct sample *sample)
+{
+    const uint64_t *values = sample->values;
+    double at_a_time = per_second(sample, values[COL_PACED]);
+    return detector->seconds_seen >= 2 * RECENT_SECONDS && at_a_time > 2.5 &&
+           at_a_time > (TIMES_USUAL + 1) * detector->most_downloads &&
+           values[COL_PACED_BYTES] < values[COL_PACED] * SLOW_DOWNLOAD_BYTES_PER_S / US_PER_S;
+}
+
+/* One client that does not read is nothing new on any server. Nor are a few, if they have been
+ * there from the start. */
+static bool clients_are_slow(const struct detector *detector, struct sample *sample,
+                             struct findings *findings)
+{
+    uint64_t *values = sample->values;
+    if (downloads_pile_up(detector, sample)) {
+        values[COL_SLOW_TIME + WHY_SLOW_CLIENTS] += values[COL_PACED];
+        values[COL_LONGEST + FOR_CLIENT] =
+            larger(values[COL_LONGEST + FOR_CLIENT], values[COL_LONGEST + FOR_TRANSFER]);
+        if (!values[COL_SLOW_REQUESTS + FOR_CLIENT]) {
+            values[COL_SLOW_REQUESTS + FOR_CLIENT] = values[COL_SLOW_REQUESTS + FOR_TRANSFER];
+            values[COL_SLOW_REQUESTS + FOR_TRANSFER] = 0;
+        }
+        wait_details_add(&findings->details.waits[FOR_CLIENT],
+                         &findings->details.waits[FOR_TRANSFER]);
+        return true;
+    }
+    double at_a_time = per_second(sample, slow_time(sample, FOR_CLIENT));
+    return at_a_time > (detector->seconds_seen > RECENT_SECONDS ? 1.6 : 3.2) &&
+           at_a_time > TIMES_USUAL * detector->usual[FOR_CLIENT];
+}
+
+/* Trouble becomes usual only very slowly. */
+static void learn(struct detector *detector, const struct sample *sample,
+                  const bool troubled[FOR_COUNT])
+{
+    if (!sample->values[COL_REQUESTS] && !sample->values[COL_PACED] &&
+        !slow_time(sample, FOR_CLIENT))
+        return;
+    uint64_t seen = smaller(++detector->seconds_seen, USUAL_MEMORY_SECONDS);
+    for (enum waited_for kind = FOR_DISK; kind <= FOR_CLIENT; kind++)
+        detector->usual[kind] +=
+            (per_second(sample, slow_time(sample, kind)) - detector->usual[kind]) /
+            (double)(troubled[kind] ? USUAL_MEMORY_SECONDS : seen);
+
+    double *oldest = &detector->recent_downloads[detector->seconds_seen % RECENT_SECONDS];
+    double *most = &detector->most_downloads;
+    if (*oldest > *most && !troubled[FOR_CLIENT])
+        *most = *oldest;
+    else
+        *most += (*oldest - *most) / USUAL_MEMORY_SECONDS;
+    *oldest = troubled[FOR_CLIENT] ? *most : per_second(sample, sample->values[COL_PACED]);
+}
+
+/* Or it would be ranked among the causes of any incident that happened meanwhile. */
+static void take_out_usual(struct sample *sample, struct findings *findings, enum waited_for kind,
+                           enum why_cause cause)
+{
+    sample->values[COL_SLOW_TIME + cause] = 0;
+    sample->values[COL_SLOW_REQUESTS + kind] = 0;
+    sample->values[COL_LONGEST + kind] = 0;
+    wait_details_clear(&findings->details.waits[kind]);
+}
+
+static bool amounts_to_incident(const struct detector *detector)
+{
+    const struct sample *sum = &detector->sum;
+    const uint64_t *by_cause = &sum->values[COL_SLOW_TIME];
+    uint64_t longest = 0;
+    for (int kind = 0; kind < FOR_CLIENT; kind++)
+        longest = larger(longest, sum->values[COL_LONGEST + kind]);
+    uint64_t longest_ms = longest / US_PER_MS;
+    uint64_t count = sample_slow_requests(sum);
+    uint64_t time = total_slow_time(sum);
+
+    if (detector->troubled_ms >= LASTING_MS && (count >= 3 || sum->values[COL_STALLS] >= 3))
+        return true;
+    if (sum->values[COL_LISTEN_DROPS] > 1 || by_cause[WHY_SLOW_CLIENTS] >= 3 * US_PER_S ||
+        longest_ms >= NEVER_USUAL_MS)
+        return true;
+    switch (main_cause(sum)) {
+    case WHY_CALLBACK:
+    case WHY_BLOCKED:
+        return longest_ms >= LONG_WAIT_MS * 4 / 5;
+    case WHY_DESCHEDULED:
+    case WHY_UNKNOWN:
+        return longest_ms >= 2 * VERY_LONG_WAIT_MS;
+    case WHY_STOPPED:
+        return longest_ms >= 2 * LONG_WAIT_MS;
+    default:
+        return longest_ms >= VERY_LONG_WAIT_MS ||
+               (longest_ms >= LONG_WAIT_MS && time >= US_PER_S) || time >= 10 * US_PER_S;
+    }
+}
+
+static void extend(struct detector *detector, const struct sample *sample, struct interval trouble)
+{
+    if (!trouble.until)
+        trouble = (struct interval){sample->since, sample->until};
+    trouble.since = later(trouble.since, sample->since - BACKDATING_MAX_MS);
+    trouble.until = later(earlier(trouble.until, sample->until), sample->since + 1);
+    struct interval *period = &detector->period;
+    if (!period->until)
+        detector->id = sample->until;
+    period->since = period->until ? earlier(period->since, trouble.since) : trouble.since;
+    period->until = later(period->until, trouble.until);
+    period->since = earlier(period->since, period->until - 1);
+}
+
+static void describe(const struct detector *detector, struct incident *incident)
+{
+    const struct sample *sum = &detector->sum;
+    *incident = (struct incident){.id = detector->id,
+                                  .period = detector->period,
+                                  .ongoing = true,
+                                  .cause = main_cause(sum),
+                                  .slow_us = total_slow_time(sum),
+                                  .p99_us = sample_latency(sum, 0.99),
+                                  .slow_requests = requests_of_causes(sum)};
+    struct buffer text = {0};
+    explain_summary(incident->cause, sum, &text);
+    snprintf(incident->summary, sizeof incident->summary, "%s", text.failed ? "" : text.data);
+    buffer_free(&text);
+}
+
+static bool end_trouble(struct detector *detector, struct incident *incident)
+{
+    bool was_incident = detector->is_incident;
+    if (was_incident) {
+        describe(detector, incident);
+        incident->ongoing = false;
+        detector->ended[incident->cause]++;
+    }
+    detector->period = (struct interval){0};
+    detector->sum = (struct sample){0};
+    detector->troubled_ms = 0;
+    detector->is_incident = false;
+    return was_incident;
+}
+
+bool detector_add(struct detector *detector, struct sample *sample, struct findings *findings,
+                  struct incident *incident)
+{
+    bool troubled[FOR_COUNT] = {0};
+    bool any = false;
+    for (enum waited_for kind = 0; kind <= FOR_CLIENT; kind++) {
+        troubled[kind] = kind == FOR_CLIENT ? clients_are_slow(detector, sample, findings)
+                                            : server_is_slow(detector, sample, kind);
+        any |= troubled[kind];
+        if (troubled[kind])
+            extend(detector, sample, findings->trouble[kind]);
+    }
+    learn(detector, sample, troubled);
+    if (!troubled[FOR_CLIENT] && !detector->sum.values[COL_SLOW_TIME + WHY_SLOW_CLIENTS])
+        take_out_usual(sample, findings, FOR_CLIENT, WHY_SLOW_CLIENTS);
+    if (!troubled[FOR_DISK] && !detector->sum.values[COL_SLOW_TIME + WHY_DISK])
+        take_out_usual(sample, findings, FOR_DISK, WHY_DISK);
+    wait_details_clear(&findings->details.waits[FOR_TRANSFER]);
+
+    if (!detector->period.until)
+        return false;
+    sample->values[COL_NOTABLE] = 1;
+    if (!any)
+        return llabs(sample->until - detector->period.until) > CALM_AGAIN_MS &&
+               end_trouble(detector, incident);
+    sample_add(&detector->sum, sample);
+    detector->troubled_ms += sample->until - sample->since;
+    detector->is_incident = detector->is_incident || amounts_to_incident(detector);
+    if (detector->is_incident)
+        describe(detector, incident);
+    return detector->is_incident;
+}
+
+void incident_write(struct database *db, const void *data)
+{
+    const struct incident *incident = data;
+    db_run(db, "INSERT OR REPLACE INTO main.incidents VALUES (?,?,?,?,?,?,?,?,?,?)", "iiiiiittii",
+           incident->id, db->live_run, incident->period.since, incident->period.until,
+           (int64_t)incident->ongoing, incident->slow_us, why_cause_names[incident->cause],
+           incident->summary, incident->p99_us, incident->slow_requests);
+}
