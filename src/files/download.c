@@ -209,7 +209,7 @@ bool download_start(struct files *files, ph_request *request, const struct entry
         response->source = &download->source;
         response->source_length = download->reader.length;
     }
-    if (range_count == 1 || multipart_start(files, variant, ranges, range_count, response))
+    if (range_count == 1 || multipart_start(files, entry, ranges, range_count, response))
         return true;
     if (download)
         free_download(download);

@@ -4,7 +4,8 @@
 #include "files/multipart.h"
 
 /* Gives the response a source for these ranges: as multipart/byteranges, if there are several.
- * A single range must be of a variant that is not in memory. Returns false without memory. */
+ * Several are always of the plain file, and a single one is of a variant that is not in memory.
+ * Returns false without memory. */
 bool download_start(struct files *files, ph_request *request, const struct entry *entry,
                     const struct variant *variant, const struct range *ranges, size_t range_count,
                     struct http_response *response);

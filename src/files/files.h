@@ -19,11 +19,6 @@ void files_configure(struct files *files, struct sites *sites, const struct file
  * returning: the stop deadline has to end the process. */
 void files_free(struct files *files);
 
-static inline void files_return_descriptors(struct files *files)
-{
-    (void)files;
-}
-
 /* Closes some descriptors that are only kept for speed. False if there are none. */
 bool files_release_descriptors(struct files *files);
 

@@ -8,6 +8,7 @@
 
 #include "files/cache/entry.h"
 #include "files/compress/leases.h"
+#include "http/request.h"
 
 struct forms {
     struct files_context *context;

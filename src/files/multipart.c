@@ -21,15 +21,15 @@ static char *put_boundary(char *out, uint64_t boundary)
 }
 
 /* Secret, so that no file can hold it; and different for each, as every client is told one. */
-static uint64_t boundary_of(const struct files *files, const struct variant *variant)
+static uint64_t boundary_of(const struct files *files, const struct entry *entry)
 {
-    return XXH3_64bits_withSeed(&variant->tag, sizeof variant->tag, files->boundary_seed);
+    return XXH3_64bits_withSeed(&entry->variants[0].tag, sizeof(uint64_t), files->boundary_seed);
 }
 
-char *put_multipart_type(char *out, const struct files *files, const struct variant *variant)
+char *put_multipart_type(char *out, const struct files *files, const struct entry *entry)
 {
     out = put_span(out, SPAN("Content-Type: multipart/byteranges; boundary="));
-    return put_span(put_boundary(out, boundary_of(files, variant)), SPAN("\r\n"));
+    return put_span(put_boundary(out, boundary_of(files, entry)), SPAN("\r\n"));
 }
 
 /* What comes before a range, or after them all. */
@@ -95,26 +95,26 @@ static void release(struct http_source *source)
     free(body);
 }
 
-bool multipart_start(const struct files *files, const struct variant *variant,
+bool multipart_start(const struct files *files, const struct entry *entry,
                      const struct range *ranges, size_t range_count, struct http_response *response)
 {
     struct multipart *body =
-        malloc(sizeof *body + range_count * sizeof *ranges + variant->type_end);
+        malloc(sizeof *body + range_count * sizeof *ranges + entry->lines.type_end);
     if (!body)
         return false;
     char *type_line = (char *)(body->ranges + range_count);
     *body = (struct multipart){
         .source = {.next = next, .release = release},
         .download = response->source,
-        .whole = variant->content,
-        .type_line = {type_line, variant->type_end},
-        .boundary = boundary_of(files, variant),
+        .whole = entry->variants[0].content,
+        .type_line = {type_line, entry->lines.type_end},
+        .boundary = boundary_of(files, entry),
         .next_range = body->ranges,
         .ranges_end = body->ranges + range_count,
     };
     ref_hold(body->whole.owner);
     memcpy(body->ranges, ranges, range_count * sizeof *ranges);
-    memcpy(type_line, variant->fields, variant->type_end);
+    memcpy(type_line, entry->lines.text, entry->lines.type_end);
     response->source = &body->source;
     response->source_length = length_of(body);
     return true;

@@ -72,7 +72,7 @@ void respond_with_status(struct files *files, ph_request *request, const struct 
     if (err) {
         respond_with_error(files, request, site, path, err);
     } else if (page) {
-        response.fields[0] = (struct span){page->variants[0].fields, page->variants[0].type_end};
+        response.fields[0] = entry_type_line(page);
         struct form plain = form_of_variant(&page->variants[0]);
         send_whole(&(struct reply){files, request, page, fields}, &plain, &response);
     } else {
@@ -95,9 +95,9 @@ static void send_status(const struct reply *reply, int status, struct span field
 /* The plain file's header lines from `start` on, as a client may see them. */
 static struct span lines_from(const struct reply *reply, size_t start)
 {
-    const struct variant *plain = &reply->entry->variants[0];
+    const struct header_lines *plain = &reply->entry->lines;
     size_t end = reply->request->secure ? plain->secure_end : plain->plain_end;
-    return (struct span){plain->fields + start, end - start};
+    return (struct span){plain->text + start, end - start};
 }
 
 /* The lines that a response writes for itself. */
@@ -111,13 +111,13 @@ struct own_lines {
 static struct http_response response_for(const struct reply *reply, int status, size_t start,
                                          struct own_lines *own, struct span etag)
 {
-    const struct variant *plain = &reply->entry->variants[0];
+    const struct header_lines *plain = &reply->entry->lines;
     struct span plain_etag = plain->validators.etag;
-    size_t after_etag = (size_t)(plain_etag.data - plain->fields) + plain_etag.length + 2;
+    size_t after_etag = (size_t)(plain_etag.data - plain->text) + plain_etag.length + 2;
     own->end = put_span(put_span(put_span(own->end, SPAN("ETag: ")), etag), SPAN("\r\n"));
     return (struct http_response){
         .status = status,
-        .fields = {{plain->fields + start, plain->etag_start - start},
+        .fields = {{plain->text + start, plain->etag_start - start},
                    span_between(own->text, own->end),
                    lines_from(reply, after_etag),
                    reply->fields},
@@ -130,7 +130,7 @@ static void send_not_modified(const struct reply *reply, struct span etag)
     struct own_lines own;
     own.end = own.text;
     struct http_response response =
-        response_for(reply, 304, reply->entry->variants[0].etag_start, &own, etag);
+        response_for(reply, 304, reply->entry->lines.etag_start, &own, etag);
     headers_send(reply->request, &response);
 }
 
@@ -150,10 +150,10 @@ static bool send_partial(const struct reply *reply, const struct form *form, str
     bool multipart = status == 206 && ranges.count > 1;
     if (status == 200 || (multipart && form->coding != CODING_IDENTITY))
         return false;
-    own->end = multipart ? put_multipart_type(own->end, reply->files, form->variant)
+    own->end = multipart ? put_multipart_type(own->end, reply->files, reply->entry)
                          : put_content_range(own->end, ranges.items, size);
     struct http_response response =
-        response_for(reply, 206, multipart ? form->variant->type_end : 0, own, etag);
+        response_for(reply, 206, multipart ? reply->entry->lines.type_end : 0, own, etag);
     send_ranges(reply, form, ranges.items, ranges.count, &response);
     return true;
 }
@@ -179,7 +179,7 @@ static unsigned accepted_codings(const struct reply *reply)
 static int evaluate_conditions(const struct reply *reply, struct validators validators)
 {
     struct http_head head = reply->request->head;
-    struct span plain = reply->entry->variants[0].validators.etag;
+    struct span plain = reply->entry->lines.validators.etag;
     if (!asks_for_range(&head) &&
         etags_find_form(head.fields[FIELD_IF_MATCH], plain, ~0U, false).data)
         head.fields[FIELD_IF_MATCH] = SPAN("*");
@@ -198,7 +198,7 @@ static bool may_resume(const struct reply *reply, struct validators validators)
 static void send_form(const struct reply *reply, const struct form *form)
 {
     const struct http_head *head = &reply->request->head;
-    struct validators validators = reply->entry->variants[0].validators;
+    struct validators validators = reply->entry->lines.validators;
     char etag[FORM_ETAG_MAX];
     struct own_lines own;
     own.end = own.text;
@@ -230,7 +230,7 @@ static struct span form_held(const struct reply *reply)
     if (!fields[FIELD_IF_NONE_MATCH].data || fields[FIELD_IF_MATCH].data ||
         fields[FIELD_IF_UNMODIFIED_SINCE].data)
         return (struct span){0};
-    return etags_find_form(fields[FIELD_IF_NONE_MATCH], reply->entry->variants[0].validators.etag,
+    return etags_find_form(fields[FIELD_IF_NONE_MATCH], reply->entry->lines.validators.etag,
                            accepted_codings(reply) | 1U << CODING_IDENTITY, true);
 }
 
@@ -240,7 +240,7 @@ static bool wants_plain_range(const struct reply *reply)
     const struct http_head *head = &reply->request->head;
     if (!asks_for_range(head))
         return false;
-    struct span plain = reply->entry->variants[0].validators.etag;
+    struct span plain = reply->entry->lines.validators.etag;
     if (head->fields[FIELD_IF_RANGE].data)
         return span_equals(head->fields[FIELD_IF_RANGE], plain);
     return !etags_find_form(head->fields[FIELD_IF_MATCH], plain, ~(1U << CODING_IDENTITY), false)

@@ -98,9 +98,9 @@ static int assemble(struct descriptors *descriptors, struct buffers *buffers,
     size_t count = 0;
     for (enum coding coding = 0; coding < CODING_COUNT; coding++)
         count += lookup->files[coding].error == 0;
-    size_t fields = headers_size(headers);
+    size_t lines = count > 0 ? headers_size(headers) : 0;
     size_t size =
-        sizeof(struct entry) + count * (sizeof(struct variant) + fields) + finding->path.length;
+        sizeof(struct entry) + count * sizeof(struct variant) + lines + finding->path.length;
     struct entry *entry = malloc(size);
     if (!entry)
         return -ENOMEM;

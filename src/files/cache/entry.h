@@ -1,18 +1,16 @@
-/* What one clean path of a site leads to, with its responses' fields already rendered. */
+/* What one clean path of a site leads to, with its header lines already rendered. Its variants are
+ * the files; the forms that a response can take, which need not be files, are in forms.h. */
 #pragma once
 
 #include "base/bounds.h"
 #include "files/cache/folders.h"
 #include "http/syntax/conditions.h"
+#include "net/output.h"
 
 /* The file itself, or one of its precompressed siblings. */
 struct variant {
     struct piece content; /* with no data if the file is streamed; its length is the size */
-    /* Content-Type, Content-Encoding, Accept-Ranges, Last-Modified, ETag, Vary, and the site's. */
-    const char *fields;
-    uint16_t type_end, etag_start, plain_end, secure_end;
     enum coding coding;
-    struct validators validators;
     struct descriptor *descriptor; /* a small file may get one when it is revalidated */
     struct stamp stamp;
     enum medium medium;
@@ -21,17 +19,26 @@ struct variant {
     bool utf8_page;
 };
 
+/* The plain file's header lines: Content-Type, Content-Encoding, Accept-Ranges, Last-Modified,
+ * ETag, Vary, and the site's. Other forms use them with a few changed. */
+struct header_lines {
+    const char *text;
+    uint16_t type_end, etag_start, plain_end, secure_end;
+    struct validators validators;
+};
+
 enum entry_status { ENTRY_FILE = 200, ENTRY_FOLDER = 301, ENTRY_DENIED = 403, ENTRY_MISSING = 404 };
 
 struct entry {
     struct table_node node; /* its site and path */
     uint64_t fresh_until;
     enum entry_status status;
-    bool streams;     /* a variant is read from its file as it is sent */
-    bool direct;      /* route.c has decided that this file answers requests for this very text */
-    unsigned offered; /* 1 << coding for each sibling that is not older than the file */
+    bool streams; /* a variant is read from its file as it is sent */
+    bool direct;  /* route.c has decided that this file answers requests for this very text */
     /* Sets of 1 << coding: its siblings', and those that the compressor may make. */
     uint8_t siblings, compressible;
+
+    struct header_lines lines;
 
     struct ref ref;
     const struct tree *tree;
@@ -87,4 +94,9 @@ static inline const struct variant *entry_variant(const struct entry *entry, enu
         if (entry->variants[i].coding == coding)
             return &entry->variants[i];
     return NULL;
+}
+
+static inline struct span entry_type_line(const struct entry *entry)
+{
+    return (struct span){entry->lines.text, entry->lines.type_end};
 }

@@ -53,39 +53,38 @@ static char *put_etag(char *out, const struct variant *variant)
     return put_span(out, SPAN("\""));
 }
 
-static char *put_last_modified(char *out, struct variant *variant, time_t now)
+static char *put_last_modified(char *out, struct entry *entry, time_t now)
 {
-    time_t modified = variant->stamp.modified.tv_sec;
+    time_t modified = entry->variants[0].stamp.modified.tv_sec;
     if (modified > now) /* RFC 9110 section 8.8.2.1 */
         modified = now;
-    variant->validators.modified = date_is_placeholder(modified) ? 0 : modified;
-    if (variant->validators.modified == 0)
+    entry->lines.validators.modified = date_is_placeholder(modified) ? 0 : modified;
+    if (entry->lines.validators.modified == 0)
         return out;
     return put_span(put_http_date(put_span(out, SPAN("Last-Modified: ")), modified), SPAN("\r\n"));
 }
 
-static char *put_fields(char *out, struct variant *variant, bool varies,
-                        const struct headers *headers, time_t now)
+static void render_lines(char *out, struct entry *entry, const struct headers *headers, time_t now)
 {
     const struct site_fields *site_fields = &headers->rules;
-    const char *start = variant->fields = out;
+    bool varies = entry->siblings || entry->compressible;
+    const char *start = entry->lines.text = out;
     if (site_fields->content_type.length > 0)
         out = put_line(put_span(out, SPAN("Content-Type: ")), site_fields->content_type,
                        headers->charset);
-    variant->type_end = (uint16_t)(out - start);
+    entry->lines.type_end = (uint16_t)(out - start);
     if (headers->gzipped && !rules_set_coding(headers))
         out = put_span(out, SPAN("Content-Encoding: gzip\r\n"));
-    out = put_last_modified(put_span(out, SPAN("Accept-Ranges: bytes\r\n")), variant, now);
-    variant->etag_start = (uint16_t)(out - start);
+    out = put_last_modified(put_span(out, SPAN("Accept-Ranges: bytes\r\n")), entry, now);
+    entry->lines.etag_start = (uint16_t)(out - start);
     char *etag = put_span(out, SPAN("ETag: "));
-    out = put_etag(etag, variant);
-    variant->validators.etag = span_between(etag, out);
+    out = put_etag(etag, &entry->variants[0]);
+    entry->lines.validators.etag = span_between(etag, out);
     out = put_span(out, varies ? SPAN("\r\nVary: Accept-Encoding\r\n") : SPAN("\r\n"));
     out = put_span(out, site_default_fields(site_fields));
-    variant->plain_end = (uint16_t)((size_t)(out - start) + site_fields->plain_length);
+    entry->lines.plain_end = (uint16_t)((size_t)(out - start) + site_fields->plain_length);
     out = put_span(out, buffer_span(&site_fields->lines));
-    variant->secure_end = (uint16_t)(out - start);
-    return out;
+    entry->lines.secure_end = (uint16_t)(out - start);
 }
 
 static void offer_forms(const struct headers *headers, struct entry *entry)
@@ -105,7 +104,7 @@ bool headers_render(const struct headers *headers, struct entry *entry, char *ou
         return true;
     offer_forms(headers, entry);
     time_t now = time(NULL);
-    put_fields(out, &entry->variants[0], entry->siblings || entry->compressible, headers, now);
+    render_lines(out, entry, headers, now);
     return entry->variants[0].stamp.modified.tv_sec <= now;
 }
 

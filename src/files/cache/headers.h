@@ -5,7 +5,7 @@
 #include "files/site/header_rules.h"
 #include "http/request.h"
 
-/* What the lines say besides the facts of each file. All zeros is for an entry with no file. */
+/* What the lines say besides the facts of the file. All zeros is for an entry with no file. */
 struct headers {
     const struct site *site;
     struct site_fields rules;

@@ -1,7 +1,7 @@
 /* Conditional requests (RFC 9110 section 13). */
 #pragma once
 
-#include "http/request.h"
+#include "http/syntax/head.h"
 
 #include <time.h>
 
