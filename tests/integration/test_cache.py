@@ -1,9 +1,12 @@
 """The cache against the file system under random changes, and its bounds."""
 
+import gzip
 import mmap
 import os
 import random
 import shutil
+import zlib
+from collections import Counter
 from contextlib import ExitStack, suppress
 from itertools import product
 from pathlib import Path
@@ -14,10 +17,11 @@ from fetchers import SMALL_FILE_MAX, fetcher, jobs, let_changes_show, let_stamps
 from harness import wait_until, write_file
 from http2_client import Http2
 from injector import Injector
+from unpacking import plain_body
 
 TREES = 12
 FOLDERS = ["", "a/", "b/", "a/b/"]
-NAMES = ["a", "b", "f", "f.gz", "index.html"]
+NAMES = ["a", "b", "f", "f.gz", "index.html", "index.html.gz", "a.html", "f.html"]
 ROUNDS = int(os.environ.get("PHASED_MODEL_ROUNDS", 6))
 
 
@@ -34,17 +38,36 @@ def resolve(root, path):
     return at
 
 
+def find(root, name):
+    return resolve(root, name) if os.path.exists(root / name) else None
+
+
+def file_at(root, name):
+    found = find(root, name)
+    return name if found and found.is_file() else None
+
+
+def true_sibling(root, name, content):
+    """The bytes of its .gz, if they unpack to `content`."""
+    packed = find(root, f"{name}.gz").read_bytes() if file_at(root, f"{name}.gz") else b""
+    with suppress(OSError, EOFError, zlib.error):
+        return packed if packed and gzip.decompress(packed) == content else None
+
+
 def expected(root, path):
-    name = path + "index.html" if path.endswith("/") else path
-    file = resolve(root, name) if os.path.exists(root / name) else None
-    if file and file.is_dir() and name == path:
-        return 301, b"Moved Permanently"
-    if not file or not file.is_file():
-        return 404, b"Not Found"
-    sibling = resolve(root, f"{name}.gz") if os.path.exists(root / f"{name}.gz") else None
-    if sibling and sibling.is_file() and sibling.stat().st_mtime >= file.stat().st_mtime:
-        file = sibling
-    return 200, file.read_bytes()
+    """The status, the plain body, and the sibling that a client of gzip must get, if any."""
+    if path.endswith("/") or not path:
+        name = file_at(root, f"{path}index.html")
+    elif (found := find(root, path)) and found.is_dir():
+        name = not file_at(root, f"{path}/index.html") and file_at(root, f"{path}.html")
+        if not name:
+            return 301, b"Moved Permanently", None
+    else:
+        name = file_at(root, path) or file_at(root, f"{path}.html")
+    if not name:
+        return 404, b"Not Found", None
+    content = find(root, name).read_bytes()
+    return 200, content, true_sibling(root, name, content)
 
 
 def remove(path):
@@ -58,11 +81,21 @@ def change(dice, tree, outside):
     path, other = (tree / (dice.choice(FOLDERS) + dice.choice(NAMES)) for _ in range(2))
     if not all(Path(os.path.realpath(each.parent)).is_relative_to(tree) for each in (path, other)):
         return
-    action = dice.choice(["write"] * 4 + ["folder", "link", "link", "move", "hard", "remove"])
+    action = dice.choice(
+        ["write"] * 5 + ["pack"] * 3 + ["folder", "link", "link", "move", "hard", "remove"]
+    )
+    if action == "pack":
+        source = path.with_name(dice.choice(["f", "index.html"]))
+        packed = source.with_name(f"{source.name}.gz")
+        remove(packed)
+        packed.write_bytes(gzip.compress(source.read_bytes(), 1, mtime=dice.randrange(1, 10**9)))
+        return
     if action != "write" or path.is_symlink():
         remove(path)
     if action == "write":
-        write_file(path, dice.randbytes(8) * dice.choice([1] * 9 + [SMALL_FILE_MAX // 7]))
+        write_file(
+            path, dice.randbytes(8) * dice.choice([1] * 3 + [200] * 6 + [SMALL_FILE_MAX // 7])
+        )
         os.utime(path, (mtime := dice.choice([10**9, 10**9 + 1]), mtime))
     elif action == "folder":
         path.mkdir(parents=True)
@@ -86,23 +119,40 @@ def test_the_cache_agrees_with_the_disk_and_nothing_escapes(phased, root, seed, 
     for name in NAMES:
         write_file(outside / name, "outside the root")
     trees = [root / str(number) for number in range(TREES)]
-    paths = [f"{t.name}/{f}{n}" for t, f, n in product(trees, FOLDERS, ["", "a", "b", "f"])]
+    names = [folder + name for folder, name in product(FOLDERS, ["", "a", "b", "f"])]
+    places = {f"/{t.name}/{name}": (root, f"{t.name}/{name}") for t, name in product(trees, names)}
+    for tree in trees[:3]:  # an alias has a narrower limit for links than the root has
+        tree.mkdir()
+        flags = [*flags, "--alias", f"/alias{tree.name} {tree}"]
+        places |= {f"/alias{tree.name}/{name}": (tree, name) for name in names}
     daemon = phased("--workers", 1, *flags, prefix=prefix)
-    served = 0
+    seen = Counter()
     with fetcher(daemon) as fetch:
         for round_number in range(ROUNDS):
             for tree in trees:
-                for _ in range(dice.choice([0, 1, 1, 3]) if round_number else 20):
+                for _ in range(dice.choice([0, 1, 2, 4]) if round_number else 40):
                     with suppress(OSError):
                         change(dice, tree, outside)
-            model = {path: expected(root, path) for path in paths}
+            model = {path: expected(*place) for path, place in places.items()}
             for wait in [let_changes_show] + [let_stamps_settle] * (round_number % 2 == 0):
                 wait()
-                for path in dice.sample(paths, len(paths)):
-                    response = fetch(f"/{path}", {"Accept-Encoding": "gzip"})
-                    assert (response.status, response.body) == model[path], (round_number, path)
-                    served += response.status == 200
-    assert served > 100 and lookups(daemon, "revalidated") > 0
+                for path in dice.sample(list(places), len(places)):
+                    accepted = dice.choice(["gzip", "gzip", "gzip", "identity", "zstd"])
+                    response = fetch(path, {"Accept-Encoding": accepted})
+                    status, content, sibling = model[path]
+                    where = (round_number, path, accepted)
+                    assert (response.status, plain_body(response)) == (status, content), where
+                    assert response.headers["Content-Encoding"] in (None, accepted), where
+                    if sibling and accepted == "gzip":
+                        assert response.body == sibling, where
+                        seen["sibling"] += 1
+                    elif response.headers["Content-Encoding"]:
+                        seen["compressed"] += 1
+                    if status == 200:
+                        seen["alias" if path.startswith("/alias") else "root"] += 1
+                        seen["clean"] += not path.endswith("/") and not file_at(*places[path])
+    assert all(seen[kind] > 3 for kind in ("sibling", "compressed", "alias", "clean")), seen
+    assert seen["root"] > 100 and lookups(daemon, "revalidated") > 0
 
 
 def test_memory_and_descriptors_stay_within_their_limits(phased, root):

@@ -18,6 +18,7 @@ from fetchers import (
     put,
 )
 from harness import Wrk, wait_until, write_file
+from unpacking import pack, plain_body
 
 MIB = 2**20
 
@@ -102,13 +103,17 @@ def test_a_replacement_of_equal_size_and_mtime_shows(phased, root, certificate, 
             assert (old.body, new.status, new.body) == (b"o" * size, 200, b"n" * size), path
 
 
+def describe(response):
+    coding = response.headers["Content-Encoding"]
+    return plain_body(response).decode() + (f", {coding}" if coding else "")
+
+
 def test_files_and_siblings_come_and_go(phased, root):
-    for name in ("deleted/file", "gains/file", "loses/file", "loses/file.gz", "created/other"):
-        put(root / name, name.encode())
-    for name in ("outdated/file", "outdated/file.gz", "renewed/file", "renewed/file.gz"):
-        put(root / name, name.encode())
-    put(root / "denied/file", b"denied/file")
-    os.utime(root / "renewed/file.gz", (1, 1))
+    for name in ("deleted", "gains", "loses", "outdated", "renewed", "denied"):
+        put(root / name / "file", name.encode())
+    put(root / "created/other", b"other")
+    for name, source in {"loses": b"loses", "outdated": b"outdated", "renewed": b"earlier"}.items():
+        put(root / name / "file.gz", pack(source, "gzip"))
     names = [
         "deleted",
         "gains",
@@ -125,25 +130,26 @@ def test_files_and_siblings_come_and_go(phased, root):
         let_stamps_settle()
         for number in range(40):  # enough for the folder to be listed
             fetch(f"/created/absent-{number}")
-        before = [response.text for response in warm(fetch, paths, accept)]
+        before = [describe(response) for response in warm(fetch, paths, accept)]
         (root / "deleted/file").unlink()
         (root / "loses/file.gz").unlink()
-        for name in ("gains/file.gz", "created/file", "created/deep/file"):
-            put(root / name, name.encode())
-        os.utime(root / "outdated/file")
-        os.utime(root / "renewed/file.gz")
+        for name in ("created", "created/deep"):
+            put(root / name / "file", name.encode())
+        for name in ("gains", "renewed"):
+            put(root / name / "file.gz", pack(name.encode(), "gzip"))
+        put(root / "outdated/file", b"OUTDATED")
         (root / "denied/file").chmod(0)
         let_changes_show()
-        after = [fetch(path, accept).text for path in paths]
+        after = [describe(fetch(path, accept)) for path in paths]
     assert list(zip(before, after, strict=True)) == [
-        ("deleted/file", "Not Found"),
-        ("gains/file", "gains/file.gz"),
-        ("loses/file.gz", "loses/file"),
-        ("Not Found", "created/file"),
-        ("Not Found", "created/deep/file"),
-        ("outdated/file.gz", "outdated/file"),
-        ("renewed/file", "renewed/file.gz"),
-        ("denied/file", "Forbidden"),
+        ("deleted", "Not Found"),
+        ("gains", "gains, gzip"),
+        ("loses, gzip", "loses"),
+        ("Not Found", "created"),
+        ("Not Found", "created/deep"),
+        ("outdated, gzip", "OUTDATED"),
+        ("renewed", "renewed, gzip"),
+        ("denied", "Forbidden"),
     ]
 
 

@@ -12,6 +12,7 @@ import pytest
 
 from fetchers import PROTOCOLS, SMALL_FILE_MAX, fetcher, let_changes_show
 from harness import write_file
+from unpacking import SUFFIXES, pack
 
 MTIME = 1_600_000_000
 EARLIER, MODIFIED, LATER = (formatdate(MTIME + step, usegmt=True) for step in (-1, 0, 1))
@@ -21,26 +22,32 @@ CONTENT = {
     "/large.bin": random.Random(2).randbytes(3 * SMALL_FILE_MAX + 17),
 }
 FAR = 2**32 + 7
+SIBLINGS = [("all.css", coding) for coding in SUFFIXES]
+SIBLINGS += [("one.js", "gzip"), ("old.css", "gzip"), ("big.js", "br")]
 
 each_size = pytest.mark.parametrize("path", CONTENT)
+
+
+def sibling(name, coding):
+    return pack(CONTENT["/large.bin"] if name == "big.js" else name.encode(), coding)
 
 
 def plant_files(root):
     files = {path[1:]: content for path, content in CONTENT.items()}
     files |= {"empty": "", "index.html": "home", "docs/index.html": "docs", "bare/a.txt": "a"}
     files |= {"odd/index.html/x": "x", "a b%?#é\\/index.html": "odd", "%41": "percent", "A": "A"}
-    for name in ("all.css", "all.css.br", "all.css.zst", "all.css.gz", "one.js", "one.js.gz"):
+    for name in ("all.css", "one.js", "old.css", "stale.css", "leak.css"):
         files[name] = name
-    for name in ("old.css", "old.css.gz", "orphan.css.gz", "leak.css", "big.js", "whole.css"):
-        files[name] = name
-    files |= {"big.js.br": CONTENT["/large.bin"], "whole.css.br": "whole.css.br"}
+    files["big.js"] = CONTENT["/large.bin"]
+    for name, coding in SIBLINGS:
+        files[name + SUFFIXES[coding]] = sibling(name, coding)
+    files |= {"stale.css.gz": pack(b"another", "gzip"), "orphan.css.gz": pack(b"orphan", "gzip")}
     files |= {".well-known/security.txt": "contact", "..data/mapped.txt": "mapped"}
     for name in (".env", ".git/config", ".well-known/.key", "docs/.well-known/x", ".well-knownx"):
         files[name] = SECRET
     for name, content in files.items():
         os.utime(write_file(root / name, content), (MTIME, MTIME))
     os.utime(root / "old.css.gz", (MTIME - 1, MTIME - 1))
-    os.utime(root / "whole.css", (MTIME + 0.5, MTIME + 0.5))
     with open(root / "sparse.bin", "wb") as file:
         file.seek(FAR)
         file.write(b"far away")
@@ -230,17 +237,18 @@ def test_paths(fetch):
 
 def test_siblings_follow_weights(fetch):
     etags = {}
-    for accepted, coding, suffix in [
-        ("gzip, deflate, br, zstd", "br", ".br"),
-        ("gzip, zstd", "zstd", ".zst"),
-        ("br;q=0.5, GZIP;Q=0.6", "gzip", ".gz"),
-        ("*;q=0.1, br;q=0", "zstd", ".zst"),
-        ("gzip;q=0.5, identity", None, ""),
-        ("*;q=0", None, ""),
-        ("deflate", None, ""),
+    for accepted, coding in [
+        ("gzip, deflate, br, zstd", "br"),
+        ("gzip, zstd", "zstd"),
+        ("br;q=0.5, GZIP;Q=0.6", "gzip"),
+        ("*;q=0.1, br;q=0", "zstd"),
+        ("gzip;q=0.5, identity", None),
+        ("*;q=0", None),
+        ("deflate", None),
     ]:
         response = fetch("/all.css", {"Accept-Encoding": accepted})
-        assert (response.headers["Content-Encoding"], response.text) == (coding, f"all.css{suffix}")
+        assert response.headers["Content-Encoding"] == coding
+        assert response.body == (sibling("all.css", coding) if coding else b"all.css")
         assert response.headers["Content-Type"].startswith("text/css")
         etags[coding] = response.headers["ETag"]
         again = fetch("/all.css", {"Accept-Encoding": accepted, "If-None-Match": etags[coding]})
@@ -252,15 +260,15 @@ def test_siblings_follow_weights(fetch):
 
 def test_which_siblings_count(fetch):
     accept = {"Accept-Encoding": "br, gzip"}
-    assert fetch("/one.js", accept).text == "one.js.gz"
-    assert fetch("/big.js", accept).body == CONTENT["/large.bin"]
-    assert fetch("/old.css", accept).text == "old.css"
-    assert fetch("/whole.css", accept).text == "whole.css.br"  # dated to the whole second
+    assert fetch("/one.js", accept).body == sibling("one.js", "gzip")
+    assert fetch("/big.js", accept).body == sibling("big.js", "br")
+    assert fetch("/old.css", accept).body == sibling("old.css", "gzip")  # whatever its date
+    assert fetch("/stale.css", accept).text == "stale.css"
     assert fetch("/leak.css", accept).text == "leak.css"
     assert fetch("/orphan.css", accept).status == 404
     assert fetch("/all.css.gz", accept).headers["Content-Encoding"] is None
     assert fetch("/A", accept).headers["Vary"] is None
-    assert fetch("/all.css", {**accept, "Range": "bytes=-3"}).text == ".br"
+    assert fetch("/all.css", {**accept, "Range": "bytes=-3"}).text == "css"
     assert (
         fetch("/all.css", {**accept, "Range": "bytes=0-0,2-2"}).headers["Content-Encoding"] is None
     )

@@ -9,4 +9,4 @@ def test_every_case_passes(phased, root):
     daemon = phased("--workers", 2)
     checker = SOURCE / "tests/http/check.py"
     result = run(sys.executable, checker, "--port", daemon.port, "--root", root)
-    assert result.stdout.endswith("117 passed, 0 failed\n"), result.stdout + result.stderr
+    assert result.stdout.endswith("119 passed, 0 failed\n"), result.stdout + result.stderr
