@@ -6,9 +6,11 @@ either way (sendfile on or off), its better figure counts. Set PHASED to the dae
 """
 
 import argparse
+import base64
 import contextlib
 import gzip
 import http.client
+import itertools
 import os
 import random
 import signal
@@ -26,7 +28,10 @@ import servers
 
 NAMES = ("phased", "nginx", "nginx-copy")
 TREE_BYTES = 640 << 20  # ten times the default cache
-HOSTS = 1000
+HOSTS = REDIRECTS = 1000
+PAGES = 10_000
+COMPRESSED = "Accept-Encoding: gzip, deflate, br, zstd"
+LOGIN = "Authorization: Basic " + base64.b64encode(b"user:password").decode()
 
 # Sends `count` different requests in a seeded random order.
 SPREAD_LUA = """
@@ -97,6 +102,37 @@ def make_compressed(bench: Bench) -> None:
     (bench.root / "app.js.gz").write_bytes(gzip.compress(text))
 
 
+def make_redirects(bench: Bench) -> None:
+    write_spread(bench, "redirects.lua", REDIRECTS, 'wrk.format(nil, "/old/" .. n .. "/page")')
+
+
+def make_passwords(bench: Bench) -> None:
+    command = ["htpasswd", "-cbB", str(bench.work / "passwords"), "user", "password"]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def make_names(count: int, bench: Bench) -> None:
+    (bench.root / f"names-{count}").mkdir()
+    for n in range(count):
+        (bench.root / f"names-{count}/release-{n}.tar.gz").touch()
+
+
+def make_pages(bench: Bench) -> None:
+    """Pages of 20 KB, whose words recur as those of real text do."""
+    if (bench.root / "pages").exists():
+        return
+    rng = random.Random(bench.seed)
+    words = [rng.randbytes(rng.randint(1, 5)).hex() for _ in range(2000)]
+    weights = list(itertools.accumulate(1 / rank for rank in range(1, len(words) + 1)))
+    for n in range(PAGES):
+        path = bench.root / f"pages/{n % 400}/{n}.html"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(" ".join(rng.choices(words, cum_weights=weights, k=3000)))
+    os.sync()
+    target = 'wrk.format(nil, "/pages/" .. n % 400 .. "/" .. n .. ".html")'
+    write_spread(bench, "pages.lua", PAGES, target)
+
+
 def make_huge(bench: Bench) -> None:
     with (bench.root / "4g.bin").open("wb") as file:
         file.truncate(4 << 30)
@@ -128,22 +164,44 @@ def not_modified(bench: Bench, name: str, server: Server) -> float:
     return under_wrk("/1k.html", "-c256", "-H", f"If-None-Match: {etag}")(bench, name, server)
 
 
-def cold_pages(bench: Bench, _: str, server: Server) -> float:
-    """Each of the site's files once, after its pages were dropped."""
+def fetch_each(paths: list[Path], bench: Bench, server: Server, *options: str) -> float:
+    """CPU per file, when each is asked for once, 32 at a time."""
     pid, place = server
-    paths = sorted((bench.root / "site").glob("*/*.bin"))
-    os.sync()
-    for path in paths:
-        with path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     random.Random(bench.seed).shuffle(paths)
     urls = (f'url="http://127.0.0.1:{place.port}/{p.relative_to(bench.root)}"\n' for p in paths)
     before = servers.cpu_seconds(pid)
     curl = ["curl", "--fail", "--fail-early", "--no-progress-meter", "-Z", "--parallel-max", "32"]
     subprocess.run(
-        [*curl, "-K", "-"], input="".join(urls).encode(), stdout=subprocess.DEVNULL, check=True
+        [*curl, *options, "-K", "-"],
+        input="".join(urls).encode(),
+        stdout=subprocess.DEVNULL,
+        check=True,
     )
     return (servers.cpu_seconds(pid) - before) / len(paths) * 1e6
+
+
+def cold_pages(bench: Bench, _: str, server: Server) -> float:
+    """Each of the site's files once, after its pages were dropped."""
+    paths = sorted((bench.root / "site").glob("*/*.bin"))
+    os.sync()
+    for path in paths:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return fetch_each(paths, bench, server)
+
+
+def first_visits(bench: Bench, _: str, server: Server) -> float:
+    return fetch_each(sorted((bench.root / "pages").glob("*/*")), bench, server, "-H", COMPRESSED)
+
+
+def long_listing(bench: Bench, name: str, server: Server) -> float:
+    pid, place = server
+    (bench.root / f"names-100000/new-{time.time_ns()}").touch()  # so that no cache has it
+    time.sleep(0.1)
+    before = servers.cpu_seconds(pid)
+    if get(place.port, "/names-100000/").status != 200:
+        raise SystemExit(f"{name} gave no listing")
+    return (servers.cpu_seconds(pid) - before) * 1e3
 
 
 def warm(paths: Iterable[Path]) -> None:
@@ -186,9 +244,9 @@ def lone_latency(bench: Bench, _: str, server: Server) -> float:
     return latency(50, server[1], bench.seconds, 1)
 
 
-def p99_beside(title: str, bench: Bench, _: str, server: Server) -> float:
-    command = race.command(race.WORKLOADS[title], server[1], bench.seconds + 1, 1)
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL):
+def p99_beside(workload: race.Workload, bench: Bench, _: str, server: Server) -> float:
+    command = race.command(workload, server[1], bench.seconds + 1, 1)
+    with subprocess.Popen(command, cwd=bench.work, stdout=subprocess.DEVNULL):
         time.sleep(0.5)
         return latency(99, server[1], bench.seconds, 4)
 
@@ -246,6 +304,20 @@ MANY_HOSTS = servers.Tuning(
         for n in range(HOSTS)
     ),
 )
+MANY_REDIRECTS = servers.Tuning(
+    phased="".join(f"redirect = /old/{n}/* /new/{n}/*\n" for n in range(REDIRECTS)),
+    nginx_server="".join(
+        f"location /old/{n}/ {{{{ rewrite ^/old/{n}/(.*) /new/{n}/$1 permanent; }}}}"
+        for n in range(REDIRECTS)
+    ),
+)
+CLOSED = servers.Tuning(
+    phased="auth-file = {work}/passwords",
+    nginx_server="auth_basic site; auth_basic_user_file {work}/passwords;",
+)
+LISTED = servers.Tuning(phased="listing = on", nginx_server="autoindex on;")
+GZIP = servers.Tuning(nginx="gzip on;")
+CRAWLER = race.Workload("/", ("-c8", "-s", "pages.lua", "-H", COMPRESSED))
 SIXTY_FOUR = servers.Tuning(workers=64)
 SMALL = under_wrk("/1k.html", "-c256")
 
@@ -257,7 +329,7 @@ FEATURES = {
     ),
     "precompressed": Feature(
         CPU,
-        under_wrk("/app.js", "-c256", "-H", "Accept-Encoding: gzip, deflate, br, zstd"),
+        under_wrk("/app.js", "-c256", "-H", COMPRESSED),
         servers.Tuning(nginx="gzip_static on; gzip_vary on;"),
         make_compressed,
     ),
@@ -270,12 +342,22 @@ FEATURES = {
     "one-connection": Feature("us median", lone_latency),
     "two-workers": Feature(CPU, SMALL, servers.Tuning(workers=2)),
     "1000-hosts": Feature(CPU, under_wrk("/", "-c256", "-s", "hosts.lua"), MANY_HOSTS, make_hosts),
+    "1000-redirects": Feature(
+        CPU, under_wrk("/", "-c256", "-s", "redirects.lua"), MANY_REDIRECTS, make_redirects
+    ),
+    "passwords": Feature(CPU, under_wrk("/1k.html", "-c64", "-H", LOGIN), CLOSED, make_passwords),
+    "listing-10": Feature(CPU, under_wrk("/names-10/", "-c64"), LISTED, partial(make_names, 10)),
+    "listing-100000": Feature("ms CPU", long_listing, LISTED, partial(make_names, 100_000)),
+    "first-visits": Feature(CPU, first_visits, GZIP, make_pages, restarts=True),
     "metrics-64": Feature("ms", partial(admin_time, "/metrics"), SIXTY_FOUR, names=("phased",)),
     "trace-64": Feature("ms", partial(admin_time, "/trace"), SIXTY_FOUR, names=("phased",)),
     "start-up": Feature("ms", start_up),
     "reload": Feature("ms", reload_time),
-    "beside-large": Feature("us p99", partial(p99_beside, "large")),
-    "beside-handshakes": Feature("us p99", partial(p99_beside, "tls-churn")),
+    "beside-large": Feature("us p99", partial(p99_beside, race.WORKLOADS["large"])),
+    "beside-handshakes": Feature("us p99", partial(p99_beside, race.WORKLOADS["tls-churn"])),
+    "beside-crawler": Feature(
+        "us p99", partial(p99_beside, CRAWLER), GZIP, make_pages, restarts=True
+    ),
 }
 
 
