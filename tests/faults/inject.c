@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <liburing.h>
 #include <link.h>
-#include <openssl/crypto.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdarg.h>
@@ -93,47 +92,17 @@ static bool fails(const char *name)
     return error > 0;
 }
 
-static _Thread_local bool in_openssl __attribute__((tls_model("initial-exec")));
-
 /* The C library's own allocations are left alone: the calls that make them are failed as a whole.
- */
+ * OpenSSL makes thousands, so its are named apart. */
 static bool allocation_fails(void *caller)
 {
     struct dl_find_object found;
-    if (!control || !control->error || in_openssl || _dl_find_object(caller, &found) < 0)
+    if (!control || !control->error || _dl_find_object(caller, &found) < 0)
         return false;
     const char *library = found.dlfo_link_map->l_name;
     if (strstr(library, "/libc.") || strstr(library, "/ld-") || strstr(library, "san.so"))
         return false;
-    return fails(" malloc ");
-}
-
-/* OpenSSL makes thousands of allocations, so its are named apart, and fail ahead of the daemon's
- * allocator for them. */
-static CRYPTO_malloc_fn daemon_allocate;
-static CRYPTO_realloc_fn daemon_resize;
-
-static void *openssl_resize(void *old, size_t size, const char *file, int line)
-{
-    if (size > 0 && fails(" openssl "))
-        return NULL;
-    in_openssl = true;
-    void *memory = old ? daemon_resize(old, size, file, line) : daemon_allocate(size, file, line);
-    in_openssl = false;
-    return memory;
-}
-
-static void *openssl_allocate(size_t size, const char *file, int line)
-{
-    return openssl_resize(NULL, size, file, line);
-}
-
-int CRYPTO_set_mem_functions(CRYPTO_malloc_fn malloc_fn, CRYPTO_realloc_fn realloc_fn,
-                             CRYPTO_free_fn free_fn)
-{
-    daemon_allocate = malloc_fn;
-    daemon_resize = realloc_fn;
-    return NEXT(CRYPTO_set_mem_functions)(openssl_allocate, openssl_resize, free_fn);
+    return fails(strstr(library, "/libcrypto.") || strstr(library, "/libssl.") ? " openssl " : " malloc ");
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
