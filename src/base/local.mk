@@ -6,6 +6,7 @@ libcore_la_SOURCES += \
 	src/base/embed.h \
 	src/base/encoding.h \
 	src/base/format.c src/base/format.h \
+	src/base/heap.c src/base/heap.h \
 	src/base/list.h \
 	src/base/log.c src/base/log.h \
 	src/base/outbox.c src/base/outbox.h \

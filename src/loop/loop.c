@@ -177,7 +177,7 @@ int ph_loop_new(unsigned pool_threads, ph_loop **loop)
     list_init(&made->idle_hooks);
     list_init(&made->prepare_hooks);
     list_init(&made->watches);
-    list_init(&made->timers.disarmed);
+    timers_init(&made->timers);
     pool_init(&made->pool, pool_threads ? pool_threads : NODE_POOL_THREADS);
     int err = poller_init(made);
     if (!err && !(made->meter = meter_new(loop_update_clock(made))))

@@ -1,6 +1,8 @@
 /* The loop's state, for the files of src/loop. Other folders use task.h. */
 #pragma once
 
+#include "base/heap.h"
+#include "base/table.h"
 #include "loop/meter/meter.h"
 #include "loop/task.h"
 
@@ -23,11 +25,9 @@ struct poller {
 };
 
 struct timers {
-    struct heap_entry *heap;
-    struct timer_list **buckets; /* a hash table, by delay */
-    size_t capacity;             /* of both: 0 or a power of two */
-    size_t heap_size, list_count;
-    uint64_t next_id;
+    struct heap heap; /* of lists, by their first expiry */
+    struct table by_delay;
+    struct list lists;
     uint64_t phase_now;   /* the one clock reading of the running timers phase */
     struct list disarmed; /* so that ph_loop_free finds every timer */
 };
@@ -89,6 +89,7 @@ void poller_destroy(struct poller *poller);
 /* Asks the kernel once, and queues for poll what is ready. A deadline of 0 does not sleep. */
 int poller_wait(ph_loop *loop, uint64_t deadline);
 
+void timers_init(struct timers *timers);
 /* When the earliest timer is due, or NEVER. */
 uint64_t timers_deadline(const struct timers *timers);
 void timers_run(ph_loop *loop, uint64_t now);

@@ -4,23 +4,15 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define UNSCHEDULED SIZE_MAX
-
 /* Lives as long as any timer has its delay, so arming a timer never allocates. Where Node deletes
  * a list, this one only leaves the heap. */
 struct timer_list {
     uint32_t delay;
-    struct timer_list *next; /* in its bucket */
+    struct table_node by_delay;
+    struct list node; /* among all lists */
+    struct heap_node expiry;
     struct list timers;
-    uint64_t id;
-    size_t heap_index;
     size_t users;
-};
-
-/* The expiry is kept here, so that sifting need not visit the lists. */
-struct heap_entry {
-    uint64_t expiry;
-    struct timer_list *list;
 };
 
 struct ph_timer {
@@ -38,107 +30,43 @@ static uint64_t now_ms(void)
     return clock_now() / NS_PER_MS;
 }
 
-static bool runs_before(struct heap_entry a, struct heap_entry b)
-{
-    return a.expiry != b.expiry ? a.expiry < b.expiry : a.list->id < b.list->id;
-}
-
-static void heap_put(struct timers *timers, size_t index, struct heap_entry entry)
-{
-    timers->heap[index] = entry;
-    entry.list->heap_index = index;
-}
-
-/* Places `entry`, starting from the hole at `index`. */
-static void heap_settle(struct timers *timers, size_t index, struct heap_entry entry)
-{
-    struct heap_entry *heap = timers->heap;
-    for (; index > 0 && runs_before(entry, heap[(index - 1) / 2]); index = (index - 1) / 2)
-        heap_put(timers, index, heap[(index - 1) / 2]);
-    for (size_t child; (child = 2 * index + 1) < timers->heap_size; index = child) {
-        if (child + 1 < timers->heap_size && runs_before(heap[child + 1], heap[child]))
-            child++;
-        if (!runs_before(heap[child], entry))
-            break;
-        heap_put(timers, index, heap[child]);
-    }
-    heap_put(timers, index, entry);
-}
-
-static void schedule(struct timers *timers, struct timer_list *list, uint64_t expiry)
-{
-    list->id = timers->next_id++;
-    size_t hole = list->heap_index == UNSCHEDULED ? timers->heap_size++ : list->heap_index;
-    heap_settle(timers, hole, (struct heap_entry){expiry, list});
-}
-
-/* What points to the list of that delay, or else the NULL that ends its bucket. */
-static struct timer_list **link_to(const struct timers *timers, uint32_t delay)
-{
-    uint32_t hash = delay * UINT32_C(0x9e3779b1);
-    struct timer_list **link = &timers->buckets[(uint64_t)hash * timers->capacity >> 32];
-    while (*link && (*link)->delay != delay)
-        link = &(*link)->next;
-    return link;
-}
-
 static void free_list_if_unused(struct timers *timers, struct timer_list *list)
 {
-    if (list->users > 0 || list->heap_index != UNSCHEDULED)
+    if (list->users > 0 || list->expiry.position)
         return;
-    *link_to(timers, list->delay) = list->next;
-    timers->list_count--;
+    table_remove(&timers->by_delay, &list->by_delay);
+    list_remove(&list->node);
     free(list);
 }
 
 static void unschedule_if_empty(struct timers *timers, struct timer_list *list)
 {
-    if (!list_empty(&list->timers) || list->heap_index == UNSCHEDULED)
-        return;
-    struct heap_entry last = timers->heap[--timers->heap_size];
-    if (last.list != list)
-        heap_settle(timers, list->heap_index, last);
-    list->heap_index = UNSCHEDULED;
+    if (list_empty(&list->timers))
+        heap_remove(&timers->heap, &list->expiry);
 }
 
-static bool grow(struct timers *timers)
+static struct span key_of(const uint32_t *delay)
 {
-    size_t capacity = timers->capacity ? 2 * timers->capacity : 8;
-    struct heap_entry *heap = reallocarray(timers->heap, capacity, sizeof *heap);
-    if (heap)
-        timers->heap = heap;
-    struct timer_list **buckets = heap ? calloc(capacity, sizeof(struct timer_list *)) : NULL;
-    if (!buckets)
-        return false;
-    struct timers old = *timers;
-    timers->buckets = buckets;
-    timers->capacity = capacity;
-    for (size_t i = 0; i < old.capacity; i++) {
-        for (struct timer_list *list; (list = old.buckets[i]);) {
-            old.buckets[i] = list->next;
-            list->next = NULL;
-            *link_to(timers, list->delay) = list;
-        }
-    }
-    free(old.buckets);
-    return true;
+    return (struct span){(const char *)delay, sizeof *delay};
 }
 
 static struct timer_list *use_list(struct timers *timers, uint32_t ms)
 {
     uint32_t delay = ms ? ms : 1;
-    struct timer_list *list = timers->capacity ? *link_to(timers, delay) : NULL;
-    if (list) {
+    struct table_node *found = table_find(&timers->by_delay, NULL, key_of(&delay));
+    if (found) {
+        struct timer_list *list = container_of(found, struct timer_list, by_delay);
         list->users++;
         return list;
     }
-    list = timers->list_count < timers->capacity || grow(timers) ? malloc(sizeof *list) : NULL;
+    bool has_room = heap_reserve(&timers->heap, timers->by_delay.count + 1);
+    struct timer_list *list = has_room ? malloc(sizeof *list) : NULL;
     if (!list)
         return NULL;
-    *list = (struct timer_list){.delay = delay, .heap_index = UNSCHEDULED, .users = 1};
+    *list = (struct timer_list){.delay = delay, .by_delay.name = key_of(&list->delay), .users = 1};
     list_init(&list->timers);
-    *link_to(timers, delay) = list;
-    timers->list_count++;
+    list_append(&timers->lists, &list->node);
+    table_insert(&timers->by_delay, &list->by_delay);
     return list;
 }
 
@@ -165,8 +93,8 @@ static void arm(ph_timer *timer, uint64_t start)
 {
     timer->start = start;
     set_armed(timer, true);
-    if (timer->list->heap_index == UNSCHEDULED)
-        schedule(&timer->loop->timers, timer->list, start + timer->list->delay);
+    if (!timer->list->expiry.position)
+        heap_set(&timer->loop->timers.heap, &timer->list->expiry, start + timer->list->delay);
 }
 
 static void free_if_finished(ph_timer *timer)
@@ -182,14 +110,13 @@ static void free_if_finished(ph_timer *timer)
 static ph_timer *next_due(struct timers *timers, struct timer_list *list)
 {
     unschedule_if_empty(timers, list);
-    if (list->heap_index == UNSCHEDULED ||
-        timers->heap[list->heap_index].expiry * NS_PER_MS > timers->phase_now)
+    if (!list->expiry.position || list->expiry.due * NS_PER_MS > timers->phase_now)
         return NULL;
     ph_timer *first = container_of(list->timers.next, ph_timer, task.node);
     uint64_t due = first->start + list->delay;
     if (due * NS_PER_MS <= timers->phase_now)
         return first;
-    schedule(timers, list, due);
+    heap_set(&timers->heap, &list->expiry, due);
     return NULL;
 }
 
@@ -209,7 +136,7 @@ static void run_timer(struct task *task)
 
 uint64_t timers_deadline(const struct timers *timers)
 {
-    return timers->heap_size ? timers->heap[0].expiry * NS_PER_MS : NEVER;
+    return timers->heap.count ? heap_first(&timers->heap)->due * NS_PER_MS : NEVER;
 }
 
 /* A list stays first in the heap until it has run all its due timers, as Node's does. */
@@ -218,7 +145,7 @@ void timers_run(ph_loop *loop, uint64_t now)
     struct timers *timers = &loop->timers;
     timers->phase_now = now;
     while (timers_deadline(timers) <= now) {
-        struct timer_list *list = timers->heap[0].list;
+        struct timer_list *list = container_of(heap_first(&timers->heap), struct timer_list, expiry);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a list is freed only once off the heap */
         ph_timer *timer = next_due(timers, list);
         if (timer) {
@@ -236,18 +163,23 @@ static void free_timers(struct list *head)
         free(container_of(node, ph_timer, task.node));
 }
 
+void timers_init(struct timers *timers)
+{
+    table_init(&timers->by_delay);
+    list_init(&timers->lists);
+    list_init(&timers->disarmed);
+}
+
 void timers_destroy(struct timers *timers)
 {
     free_timers(&timers->disarmed);
-    for (size_t i = 0; i < timers->capacity; i++) {
-        for (struct timer_list *list; (list = timers->buckets[i]);) {
-            timers->buckets[i] = list->next;
-            free_timers(&list->timers);
-            free(list);
-        }
+    list_each (node, &timers->lists) {
+        struct timer_list *list = container_of(node, struct timer_list, node);
+        free_timers(&list->timers);
+        free(list);
     }
-    free(timers->buckets);
-    free(timers->heap);
+    table_destroy(&timers->by_delay);
+    heap_free(&timers->heap);
 }
 
 static int start_timer(ph_loop *loop, const char *name, uint32_t ms, ph_fn *fn, void *arg,
