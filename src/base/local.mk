@@ -1,5 +1,4 @@
 libcore_la_SOURCES += \
-	src/base/block_cache.c src/base/block_cache.h \
 	src/base/bounds.h \
 	src/base/buffer.c src/base/buffer.h \
 	src/base/clock.h \
@@ -11,7 +10,6 @@ libcore_la_SOURCES += \
 	src/base/log.c src/base/log.h \
 	src/base/outbox.c src/base/outbox.h \
 	src/base/period.c src/base/period.h \
-	src/base/prefetch.h \
 	src/base/ref.h \
 	src/base/span.h \
 	src/base/table.c src/base/table.h \
@@ -19,6 +17,5 @@ libcore_la_SOURCES += \
 	src/base/units.c src/base/units.h \
 	src/base/whole_file.c src/base/whole_file.h
 
-check_PROGRAMS += tests/unit/test_block_cache tests/unit/test_period
-tests_unit_test_block_cache_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += tests/unit/test_period
 tests_unit_test_period_LDADD = $(UNIT_LIBS)

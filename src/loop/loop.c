@@ -209,9 +209,6 @@ void ph_loop_free(ph_loop *loop)
     discard_all(&loop->poller.posted);
     for (int queue = 0; queue < QUEUE_COUNT; queue++)
         discard_all(&loop->queues[queue]);
-    for (int slot = SLOT_COUNT - 1; slot >= 0; slot--)
-        if (loop->slots[slot])
-            loop->slots[slot]->destroy(loop->slots[slot]);
     for (struct attachment *attachment; (attachment = loop->attachments);) {
         loop->attachments = attachment->next;
         attachment->destroy(attachment);
@@ -247,11 +244,6 @@ void task_run_next(ph_loop *loop, struct task *task)
 {
     if (!list_linked(&task->node))
         list_prepend(&loop->batch, &task->node);
-}
-
-struct list *poll_remaining(ph_loop *loop)
-{
-    return &loop->batch;
 }
 
 void ph_loop_stop(ph_loop *loop)
@@ -314,11 +306,6 @@ struct attachment *loop_attachment(const ph_loop *loop, attachment_fn *destroy)
     while (attachment && attachment->destroy != destroy)
         attachment = attachment->next;
     return attachment;
-}
-
-struct attachment **loop_slot(ph_loop *loop, enum loop_slot slot)
-{
-    return &loop->slots[slot];
 }
 
 struct meter *loop_meter(ph_loop *loop)

@@ -61,7 +61,6 @@ struct ph_loop {
     struct poller poller;
     struct pool pool;
     struct attachment *attachments;
-    struct attachment *slots[SLOT_COUNT];
 };
 
 static inline struct task *task_of(struct list *node)

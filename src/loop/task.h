@@ -49,9 +49,6 @@ static inline void task_cancel(struct task *task)
 void task_run_last(ph_loop *loop, struct task *task);
 void task_run_next(ph_loop *loop, struct task *task);
 
-/* The tasks that this poll phase has yet to run, in order. */
-struct list *poll_remaining(ph_loop *loop);
-
 /* Any thread: run the task in poll. It cannot be cancelled or posted again until it runs. */
 void task_post(ph_loop *loop, struct task *task);
 
@@ -112,9 +109,6 @@ struct attachment {
 void loop_attach(ph_loop *loop, struct attachment *attachment, attachment_fn *destroy);
 /* Returns NULL if there is none yet. */
 struct attachment *loop_attachment(const ph_loop *loop, attachment_fn *destroy);
-
-enum loop_slot { SLOT_NET, SLOT_COUNT };
-struct attachment **loop_slot(ph_loop *loop, enum loop_slot slot);
 
 /* When the running callback began, by the monotonic clock. Deadlines and freshness go by this. */
 uint64_t loop_now(const ph_loop *loop);

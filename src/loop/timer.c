@@ -145,7 +145,8 @@ void timers_run(ph_loop *loop, uint64_t now)
     struct timers *timers = &loop->timers;
     timers->phase_now = now;
     while (timers_deadline(timers) <= now) {
-        struct timer_list *list = container_of(heap_first(&timers->heap), struct timer_list, expiry);
+        struct timer_list *list =
+            container_of(heap_first(&timers->heap), struct timer_list, expiry);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a list is freed only once off the heap */
         ph_timer *timer = next_due(timers, list);
         if (timer) {

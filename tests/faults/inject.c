@@ -102,7 +102,8 @@ static bool allocation_fails(void *caller)
     const char *library = found.dlfo_link_map->l_name;
     if (strstr(library, "/libc.") || strstr(library, "/ld-") || strstr(library, "san.so"))
         return false;
-    return fails(strstr(library, "/libcrypto.") || strstr(library, "/libssl.") ? " openssl " : " malloc ");
+    return fails(strstr(library, "/libcrypto.") || strstr(library, "/libssl.") ? " openssl "
+                                                                               : " malloc ");
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
