@@ -1,0 +1,15 @@
+// usage: node node.js PORT. The same service as phased.c, on Node's http module.
+const EVENTS = 100;
+
+require("node:http")
+  .createServer((request, response) => {
+    if (request.url !== "/stream") {
+      response.setHeader("Content-Type", "application/json");
+      response.end(`{"hello":"${request.headers.host}"}`);
+      return;
+    }
+    response.writeHead(200, { "Content-Type": "text/event-stream" });
+    for (let n = 0; n < EVENTS; n++) response.write(`data: ${n}\n\n`);
+    response.end();
+  })
+  .listen(Number(process.argv[2]), "127.0.0.1");
