@@ -32,7 +32,7 @@ void connection_close(struct connection *connection)
     if (connection->stream.life == LIFE_CLOSED)
         return;
     list_remove(&connection->wait_node);
-    connection->server->open_connections--;
+    clients_leave(&connection->server->clients, &connection->holding);
     counter_subtract(&connection->server->figures->connections, 1);
     stream_close(&connection->stream);
 }
@@ -86,8 +86,11 @@ bool connection_sent(struct connection *connection, size_t count, uint64_t now)
     bool drained = stream_unsent(&connection->stream) == 0;
     if (drained)
         requests_end(&connection->unsent, now);
-    if (!drained || !list_empty(&connection->active))
+    bool is_unfinished = !drained || !list_empty(&connection->active);
+    if (is_unfinished)
         server_review_soon(connection->server);
+    if (is_unfinished || connection->holding.memory || connection->stream.frugal)
+        fairness_count_memory(connection);
     return drained;
 }
 
@@ -186,6 +189,12 @@ static void receive_opening(struct stream *stream, struct span bytes, uint64_t a
     }
     if (length <= 0)
         return;
+    struct clients *clients = &connection->server->clients;
+    clients_leave(clients, &connection->holding);
+    if (!clients_join(clients, &connection->holding, &connection->peer)) {
+        connection_close(connection);
+        return;
+    }
     size_t rest = connection->input.length - (size_t)length;
     buffer_free(&connection->input);
     connection->opening &= ~HTTP_PROXY_PROTOCOL;
@@ -230,23 +239,15 @@ static const struct protocol opening_protocol = {
     .release = count_failed_handshake,
 };
 
-static bool has_room(ph_http_server *server)
-{
-    if (server->open_connections < server->limits.max_connections)
-        return true;
-    if (http_server_make_room(server))
-        return true;
-    count_hit(server, HIT_CONNECTIONS);
-    return false;
-}
-
 static struct connection *connection_new(ph_http_server *server, const struct peer *peer)
 {
     struct connection *connection = malloc(sizeof *connection);
-    if (connection)
-        *connection = (struct connection){.server = server, .peer = *peer};
-    if (!connection ||
+    if (!connection)
+        return NULL;
+    *connection = (struct connection){.server = server, .peer = *peer};
+    if (!clients_join(&server->clients, &connection->holding, peer) ||
         stream_init(&connection->stream, server->loop, server->name, &opening_protocol.stream)) {
+        clients_leave(&server->clients, &connection->holding);
         free(connection);
         return NULL;
     }
@@ -259,14 +260,14 @@ static struct connection *connection_new(ph_http_server *server, const struct pe
 void http_server_adopt(ph_http_server *server, int fd, const struct peer *peer, unsigned flags)
 {
     counter_add(&server->figures->accepted, 1);
-    struct connection *connection = has_room(server) ? connection_new(server, peer) : NULL;
+    struct connection *connection =
+        fairness_admit(server, peer, flags) ? connection_new(server, peer) : NULL;
     if (!connection) {
         close(fd);
         return;
     }
     connection->opening = (uint8_t)flags;
     server->holds++;
-    server->open_connections++;
     counter_add(&server->figures->connections, 1);
     connection_wait(connection, WAIT_REQUEST);
     stream_start(&connection->stream, fd,

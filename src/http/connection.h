@@ -1,6 +1,8 @@
 /* What the files of src/http share: servers, connections, and a request's life. */
 #pragma once
 
+#include "base/bounds.h"
+#include "http/clients.h"
 #include "http/http1.h"
 #include "http/server.h"
 #include "http/syntax/syntax.h"
@@ -39,7 +41,7 @@ struct ph_http_server {
     ph_timer *review; /* see review.c */
     bool review_due;
 
-    size_t open_connections;
+    struct clients clients;
     size_t holds; /* connections and requests that are not freed yet */
     struct http2_shared *http2;
 
@@ -56,6 +58,7 @@ struct ph_http_server {
 struct connection {
     struct stream stream;
     ph_http_server *server;
+    struct holding holding;
     struct list wait_node;
     uint64_t waiting_since;
     struct list active;  /* requests that are being received, handled or streamed */
@@ -106,6 +109,12 @@ static inline const struct protocol *protocol_of(const struct connection *connec
 static inline bool connection_answers(const struct connection *connection)
 {
     return connection->wait == WAIT_SEND || connection->wait == WAIT_PROGRAM;
+}
+
+/* How much of a streamed body may be queued. */
+static inline size_t connection_allowance(const struct connection *connection)
+{
+    return smaller(stream_allowance(&connection->stream), connection->server->limits.max_output);
 }
 
 static inline void count_hit(ph_http_server *server, enum http_limit_hit hit)
@@ -160,9 +169,18 @@ enum source_result request_fetch(ph_request *request, bool may_sendfile);
 void request_write(ph_request *request, size_t length);
 /* Gives up the content that has not been written. */
 void request_stop(ph_request *request);
+/* The same, for a client that has gone, with word to a handler that asked for it. */
+void request_abort(ph_request *request);
 /* The connection is done with the request, at whatever stage. */
 void request_end(ph_request *request, uint64_t now);
 void requests_end(struct list *requests, uint64_t now);
+
+/* Whether there is room for a new connection, or room could be made. */
+bool fairness_admit(ph_http_server *server, const struct peer *peer, unsigned flags);
+/* Notes what the connection holds while it waits. */
+void fairness_count_memory(struct connection *connection);
+/* Closes slow clients' connections while they hold too much. Returns false if they still do. */
+bool fairness_reclaim_memory(ph_http_server *server);
 
 void timing_response_begins(ph_request *request, uint64_t now);
 /* Adds to the connection's responses the time since `held_since`, which it moves on. */

@@ -107,9 +107,13 @@ static void fill(struct stream *stream)
 {
     struct connection *connection = connection_of(stream);
     ph_request *request = connection->http1.current;
-    while (
-        connection->http1.state == HTTP1_STREAMING && !stream->error &&
-        (!request->content_sent || stream_unsent(stream) < connection->server->limits.max_output)) {
+    if (connection->http1.state != HTTP1_STREAMING)
+        return;
+    /* The head does not count, so that a first piece goes with it whatever the allowance. */
+    size_t full = stream_unsent(stream) + connection_allowance(connection);
+    while (connection->http1.state == HTTP1_STREAMING && stream_open(stream) &&
+           stream_unsent(stream) < full) {
+        request->piece_wanted = full - stream_unsent(stream);
         switch (request_fetch(request, !stream->layer)) {
         case SOURCE_PIECE:
             write_piece(stream, request);
@@ -297,12 +301,20 @@ static bool worth_parsing(const struct connection *connection, size_t added)
     return memmem(recent, added + 2, "\n\r\n", 3) || memmem(recent, added + 2, "\n\n", 2);
 }
 
+/* What follows a head, such as the next request, may have come later and dated the read. */
+static bool holds_more_than_a_head(struct span bytes)
+{
+    return memmem(bytes.data, bytes.length - 1, "\r\n\r\n", 4);
+}
+
 static void received(struct stream *stream, struct span bytes, uint64_t arrived_at)
 {
     struct connection *connection = connection_of(stream);
     counter_add(&connection->server->figures->bytes_received, bytes.length);
-    if (arrived_at > connection->arrived_at)
-        connection->arrived_at = arrived_at;
+    uint64_t earliest = stream_earliest_arrival(stream, arrived_at);
+    if (earliest < arrived_at && holds_more_than_a_head(bytes))
+        arrived_at = earliest;
+    connection->arrived_at = larger(connection->arrived_at, arrived_at);
     bool had_input = connection->input.length > 0;
     struct span kept = had_input ? bytes : take_requests(connection, bytes);
     if (kept.length > 0 && !buffer_append(&connection->input, kept))

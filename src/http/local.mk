@@ -1,7 +1,9 @@
 include src/http/api/local.mk
 
 libcore_la_SOURCES += \
+	src/http/clients.c src/http/clients.h \
 	src/http/connection.c src/http/connection.h \
+	src/http/fairness.c \
 	src/http/figures.c \
 	src/http/http1.c src/http/http1.h \
 	src/http/request.c src/http/request.h \

@@ -146,12 +146,22 @@ void request_refuse(ph_request *request, int status, uint64_t arrived_at)
     http_respond_status(request, status, SPAN(""));
 }
 
+static void count_descriptor(const ph_request *request, const struct http_source *source,
+                             int change)
+{
+    struct holding *holding = &request->connection->holding;
+    if (source && source->holds_descriptor)
+        clients_hold(&request->server->clients, holding, RESOURCE_FILES,
+                     holding->files + (uint32_t)change);
+}
+
 void request_stop(ph_request *request)
 {
     struct http_source *source = request->source;
     request->source = NULL;
     request->source_waits = false;
     request->on_abort = NULL;
+    count_descriptor(request, source, -1);
     if (source)
         source->release(source);
     ref_drop(request->piece.owner);
@@ -171,6 +181,7 @@ static void begin_response(ph_request *request, const struct http_response *resp
     struct connection *connection = request->connection;
     request->responded = true;
     request->source = response->source;
+    count_descriptor(request, request->source, 1);
     request->status = response->status;
     request->content_length = response->source ? response->source_length : response->content.length;
     timing_response_begins(request, loop_now(request->server->loop));
@@ -208,6 +219,12 @@ static void report_abort(ph_request *request)
     request->on_abort = NULL;
     if (on_abort)
         on_abort(request);
+}
+
+void request_abort(ph_request *request)
+{
+    report_abort(request);
+    request_stop(request);
 }
 
 static struct http_response status_response(int status, struct span fields)
@@ -262,6 +279,9 @@ enum source_result request_fetch(ph_request *request, bool may_sendfile)
     if (result != SOURCE_PIECE)
         return result;
     request->piece = piece;
+    /* A longer piece was in memory before it was asked for. */
+    request->piece.is_private =
+        piece.data && !request->source->lends_memory && piece.length <= request->piece_wanted;
     return piece.length <= request->content_left ? SOURCE_PIECE : SOURCE_FAILED;
 }
 
@@ -292,8 +312,7 @@ void request_end(ph_request *request, uint64_t now)
         if (server->log)
             server->log(request, server->log_arg);
     }
-    report_abort(request);
-    request_stop(request);
+    request_abort(request);
     request->connection = NULL;
     if (!request->with_handler)
         request_free(request);

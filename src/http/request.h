@@ -25,6 +25,9 @@ struct http_source {
     enum source_result (*next)(struct http_source *source, bool may_sendfile, struct piece *piece);
     /* Runs once, at any point. The source must not touch the request after it. */
     void (*release)(struct http_source *source);
+    /* What to count to the client. Neither may change after http_respond. */
+    bool holds_descriptor;
+    bool lends_memory; /* its pieces point into memory that is shared, such as a cache */
 };
 
 #define PLAIN_TEXT_LINE "Content-Type: text/plain; charset=utf-8\r\n"
@@ -60,7 +63,7 @@ struct ph_request {
     uint64_t pool_wait, disk_time;
     /* That it waits or waited for, such as "/srv/www (fuse)". Lives as long as the process. */
     const char *mount;
-    /* For its source: a longer piece than this would wait in memory. 0 if any will do. */
+    /* For its source: a longer piece than this would wait in memory. Never 0. */
     size_t piece_wanted;
 
     /* For the log hook. The duration is the sum of pool_wait, disk_time and the four that follow
@@ -85,6 +88,7 @@ struct ph_request {
     struct http_source *source;
     int32_t stream_id;
     bool dispatched, responded, closes, source_waits;
+    bool has_priority;  /* HTTP/2: its client gave one */
     bool answers_later; /* the handler returned without answering */
     bool with_handler;  /* which must call http_respond before the request can be freed */
     struct span text;   /* the whole head, which `head` points into */
@@ -99,6 +103,11 @@ void http_respond(ph_request *request, const struct http_response *response);
 void http_respond_status(ph_request *request, int status, struct span fields);
 /* For a source that returned SOURCE_WAIT and is ready to be asked again. */
 void http_resume(ph_request *request);
+
+/* For a handler that is out of descriptors: closes another connection that holds some, if the rule
+ * in fairness.c allows, and releases its sources. Returns false if the request must be refused.
+ * Counts the hit either way. Not from a source's callbacks. */
+bool http_free_descriptor(ph_request *request);
 
 /* Whether the client has gone, or got a 503 because the handler took too long. The request must be
  * answered all the same. */

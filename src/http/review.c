@@ -1,6 +1,7 @@
 /* A look, twice a second, at the requests that are in progress. It records the slow ones, enforces
- * the handler's timeout, and sets aside idle event streams, so that they cost nothing and wake
- * nobody. The timer runs only while some request has outlasted the turn in which it came. */
+ * the handler's timeout and the limit on memory, and sets aside idle event streams, so that they
+ * cost nothing and wake nobody. The timer runs only while some request has outlasted the turn in
+ * which it came. */
 #include "base/bounds.h"
 #include "http/connection.h"
 
@@ -51,6 +52,6 @@ void server_review(void *arg)
             break;
     }
     server->review_due = false;
-    if (!list_empty(waiting))
+    if (!fairness_reclaim_memory(server) || !list_empty(waiting))
         server_review_soon(server);
 }

@@ -4,14 +4,12 @@
 #include "base/bounds.h"
 
 #include <errno.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define LINGER_PATIENCE (5 * NS_PER_S)
 /* A client that has just had a response may have its next request on the way. */
 #define DRAIN_IDLE_PATIENCE (200 * NS_PER_MS)
-#define STUCK_READER_AGE NS_PER_S
 #define FOR_EVER (UINT64_MAX / 2)
 #define NO_ALARM FOR_EVER /* earlier than any deadline that is FOR_EVER away */
 
@@ -48,16 +46,6 @@ void server_add_waiting(struct connection *connection)
         set_alarm(server, deadline);
 }
 
-/* A slow reader can take minutes to free enough of the kernel's buffer for another write. */
-static bool kernel_sent_within(const struct connection *connection, uint32_t recent_ms)
-{
-    struct tcp_info info;
-    socklen_t length = sizeof info;
-    return connection->stream.flow == FLOW_BLOCKED &&
-           getsockopt(connection->stream.fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
-           info.tcpi_last_data_sent < recent_ms && info.tcpi_last_ack_recv < recent_ms;
-}
-
 static bool only_waits_for_program(const struct connection *connection)
 {
     if (connection->stream.flow == FLOW_BLOCKED || list_empty(&connection->active))
@@ -76,7 +64,7 @@ static void time_out(struct connection *connection)
     ph_http_server *server = connection->server;
     if (connection->wait == WAIT_SEND &&
         (only_waits_for_program(connection) ||
-         kernel_sent_within(connection, server->limits.send_timeout_ms / 2))) {
+         stream_moved_within(&connection->stream, server->limits.send_timeout_ms / 2))) {
         connection_wait(connection, WAIT_SEND);
         return;
     }
@@ -120,7 +108,7 @@ static void update_patience(ph_http_server *server)
     patience[WAIT_LINGER] = server->draining ? LINGER_PATIENCE / 5 : LINGER_PATIENCE;
     if (server->draining && patience[WAIT_IDLE] > DRAIN_IDLE_PATIENCE)
         patience[WAIT_IDLE] = DRAIN_IDLE_PATIENCE;
-    if (server->open_connections > 0)
+    if (server->clients.total[RESOURCE_CONNECTIONS] > 0)
         set_alarm(server, 0);
 }
 
@@ -128,39 +116,6 @@ void http_server_set_limits(ph_http_server *server, const struct http_limits *li
 {
     server->limits = *limits;
     update_patience(server);
-}
-
-/* Not one that has yet to be read, nor one that is being answered and takes the answer. */
-static bool expendable(const struct connection *connection)
-{
-    const struct stream *stream = &connection->stream;
-    if (connection->wait == WAIT_PROGRAM)
-        return false;
-    if (connection->wait != WAIT_SEND)
-        return stream->watcher.active;
-    if (loop_now(connection->server->loop) - connection->waiting_since <= STUCK_READER_AGE)
-        return false;
-    if (stream->flow == FLOW_BLOCKED)
-        return !kernel_sent_within(connection, STUCK_READER_AGE / NS_PER_MS);
-    const struct protocol *protocol = protocol_of(connection);
-    return protocol->is_held_back && protocol->is_held_back(connection);
-}
-
-bool http_server_make_room(ph_http_server *server)
-{
-    struct connection *oldest = NULL;
-    for (int wait = 0; wait < WAIT_COUNT; wait++) {
-        struct connection *waiting = longest_waiting(server, wait);
-        if (waiting && (!oldest || waiting->waiting_since < oldest->waiting_since) &&
-            expendable(waiting)) {
-            oldest = waiting;
-        }
-    }
-    if (oldest) {
-        count_hit(server, HIT_CONNECTIONS);
-        connection_dismiss(oldest, false);
-    }
-    return oldest != NULL;
 }
 
 void http_server_abort(ph_http_server *server)
@@ -195,6 +150,7 @@ void http_server_discard(ph_http_server *server)
     free_timer(server->review);
     http2_shared_free(server->http2);
     tls_context_drop(server->tls);
+    clients_destroy(&server->clients);
     free(server->api_memory);
     free(server);
 }
@@ -259,6 +215,7 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
         .holds = 1,
         .listener.fd = -1,
     };
+    clients_init(&server->clients);
     server->alarm = new_timer(server, "connection deadlines", check_deadlines);
     server->review = new_timer(server, "review requests", server_review);
     if (!server->slow || !server->alarm || !server->review) {

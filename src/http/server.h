@@ -11,7 +11,7 @@ struct http_limits {
     uint32_t idle_timeout_ms;
     uint32_t send_timeout_ms;    /* with no progress on a response */
     uint32_t handler_timeout_ms; /* until a response begins, and then 503; 0 for no limit */
-    uint32_t max_connections;    /* at the limit, the longest idle one makes room */
+    uint32_t max_connections;    /* at the limit, see fairness.c */
     uint32_t max_streams;        /* per HTTP/2 connection */
     size_t max_output;           /* queued on a connection before its next request has to wait */
     size_t max_body;             /* 413 past it */
@@ -28,6 +28,8 @@ enum http_limit_hit {
     HIT_CONNECTIONS,
     HIT_STREAMS,
     HIT_OUTPUT,
+    HIT_DESCRIPTORS,
+    HIT_MEMORY,
     HIT_COUNT
 };
 
@@ -76,8 +78,12 @@ enum http_adopt_flags { HTTP_TLS = 1, HTTP_PROXY_PROTOCOL = 2 };
 
 /* Takes over an accepted, non-blocking socket; closes it if it cannot be served. */
 void http_server_adopt(ph_http_server *server, int fd, const struct peer *peer, unsigned flags);
-/* Closes the connection that has waited longest for its client. False if there is none. */
+/* For a listener that is out of descriptors. Both close a connection if they can, and count the
+ * hit. The first is for when accept fails: only an idle or stuck connection goes. The second is for
+ * a newcomer that was accepted into a reserve, and counts its refusal too. */
 bool http_server_make_room(ph_http_server *server);
+bool http_server_free_descriptor(ph_http_server *server, const struct peer *newcomer,
+                                 unsigned flags);
 /* Closes every connection now, such as when ph_http_close has had its time. */
 void http_server_abort(ph_http_server *server);
 /* Any thread may read these. */

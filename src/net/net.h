@@ -8,8 +8,8 @@ enum {
     READ_BUDGET = 16 * 1024 + 320, /* per stream and turn: the largest TLS record */
     LONE_SLOT = SOCKET_CALLS_MAX,  /* for reads outside a batch */
     READ_SLOTS,
-    ENCODE_BUDGET = 256 * 1024, /* per stream and turn */
-    BATCH_BYTES = 128 * 1024,   /* send while freshly made bytes are still in the CPU's cache */
+    ALLOWANCE_MAX = 256 * 1024,
+    BATCH_BYTES = 128 * 1024, /* send while freshly made bytes are still in the CPU's cache */
 };
 
 struct read_slot {
@@ -44,7 +44,7 @@ struct net {
     struct read_slot slots[READ_SLOTS];
 
     /* Never initialised, so that only the pages in use are resident. */
-    char encoded[2 * BATCH_BYTES + ENCODE_BUDGET];
+    char encoded[2 * BATCH_BYTES + ALLOWANCE_MAX];
     char buffers[READ_SLOTS][READ_BUDGET];
 };
 

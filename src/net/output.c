@@ -116,6 +116,15 @@ void output_consume(struct output *output, size_t length)
         piece_advance(&output->head->piece, length);
 }
 
+size_t output_memory(const struct output *output)
+{
+    size_t bytes = 0;
+    for (const struct segment *segment = output->head; segment; segment = segment->next)
+        bytes += sizeof *segment + segment->capacity +
+                 (segment->piece.is_private ? segment->piece.length : 0);
+    return bytes;
+}
+
 void output_abandon(struct output *output)
 {
     size_t length = output->length;

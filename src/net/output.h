@@ -13,8 +13,9 @@ struct piece {
     struct ref *owner;
     uint64_t offset;
     int fd;
-    bool in_file; /* sendfile from `fd` at `offset` will not wait for a disk */
-    bool in_pipe; /* with in_file: `fd` is a pipe that holds exactly these bytes */
+    bool in_file;    /* sendfile from `fd` at `offset` will not wait for a disk */
+    bool in_pipe;    /* with in_file: `fd` is a pipe that holds exactly these bytes */
+    bool is_private; /* the memory exists for this piece alone */
 };
 
 static inline void piece_advance(struct piece *piece, size_t count)
@@ -50,5 +51,7 @@ bool output_refer(struct output *output, const struct piece *piece);
 size_t output_gather(const struct output *output, struct iovec *vectors, size_t vector_limit,
                      size_t *length);
 void output_consume(struct output *output, size_t length);
+/* The memory that the queue has for itself: its copies, and its private pieces. */
+size_t output_memory(const struct output *output);
 /* Lets go of the bytes for good. `length` still says how many there were. */
 void output_abandon(struct output *output);

@@ -13,6 +13,7 @@
 enum { HANDSHAKE_BUDGET = 8 }; /* reads per turn, of which every other one costs about 0.3 ms */
 
 #define CLOCK_JUMP (5 * NS_PER_MS)
+#define HELD_UP_LEAST (20 * NS_PER_MS)
 
 static void take_slot(struct stream *stream, size_t index, bool dated)
 {
@@ -62,6 +63,24 @@ static void read_slots(struct net *net, size_t count)
             now = compare_clocks(net);
         net->slots[i].arrived_at = dated ? stamped_time(net, &net->slots[i], now) : estimate;
     }
+}
+
+/* After a long turn, that is when the turn began. A sleep would have ended with the first bytes,
+ * unless the process was held up, which the newest bytes show by having waited. Nothing says when
+ * that began, so it is taken to be long, within the sleep. */
+uint64_t stream_earliest_arrival(const struct stream *stream, uint64_t arrived_at)
+{
+    enum { HELD_UP_FACTOR = 16 };
+    const struct loop_gap *gap = loop_last_gap(stream_loop(stream));
+    if (arrived_at < gap->start || arrived_at >= gap->end)
+        return arrived_at;
+    uint64_t earliest = gap->start;
+    if (arrived_at > gap->wait_start) {
+        uint64_t waited = gap->end - arrived_at;
+        uint64_t held_up = waited < HELD_UP_LEAST ? 0 : HELD_UP_FACTOR * waited;
+        earliest = arrived_at - smaller(held_up, arrived_at - gap->wait_start);
+    }
+    return smaller(larger(earliest, stream->net->earliest_arrival), arrived_at);
 }
 
 void read_alone(struct stream *stream)

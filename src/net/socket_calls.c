@@ -30,6 +30,14 @@ void socket_ring_free(struct socket_ring *ring)
     *ring = (struct socket_ring){.unavailable = true};
 }
 
+bool socket_calls_are_batched(void)
+{
+    struct socket_ring ring = {0};
+    bool ready = ring_ready(&ring);
+    socket_ring_free(&ring);
+    return ready;
+}
+
 static void prepare(struct io_uring_sqe *entry, enum socket_direction direction,
                     struct socket_call *call)
 {
@@ -44,6 +52,7 @@ static void prepare(struct io_uring_sqe *entry, enum socket_direction direction,
     else
         io_uring_prep_sendmsg(entry, call->fd, &call->message, (unsigned)flags);
     io_uring_sqe_set_data(entry, call);
+    call->result = -EIO; /* if its completion is lost, nobody knows what became of the bytes */
 }
 
 /* Returns how many of the calls were made. */
@@ -54,16 +63,20 @@ static size_t run_on_ring(struct socket_ring *ring, enum socket_direction direct
         prepare(io_uring_get_sqe(ring->ring), direction, &calls[i]);
     int submitted = io_uring_submit(ring->ring);
     size_t made = submitted > 0 ? (size_t)submitted : 0;
-    for (size_t reaped = 0; reaped < made;) {
+    size_t reaped = 0;
+    while (reaped < made) {
         struct io_uring_cqe *completion;
-        if (io_uring_wait_cqe(ring->ring, &completion) < 0)
-            continue; /* interrupted: the kernel still has our buffers */
+        int err = io_uring_wait_cqe(ring->ring, &completion);
+        if (err == -EINTR)
+            continue;
+        if (err)
+            break;
         ((struct socket_call *)io_uring_cqe_get_data(completion))->result = completion->res;
         io_uring_cqe_seen(ring->ring, completion);
         reaped++;
     }
-    if (made < count)
-        socket_ring_free(ring); /* the only way to take back entries that it refused */
+    if (reaped < count) /* the only way to take back entries; later calls are made directly */
+        socket_ring_free(ring);
     return made;
 }
 

@@ -25,3 +25,5 @@ enum socket_direction { SOCKET_RECEIVE, SOCKET_SEND };
 void socket_calls_run(struct socket_ring *ring, enum socket_direction direction,
                       struct socket_call *calls, size_t count);
 void socket_ring_free(struct socket_ring *ring);
+/* Whether this process may use io_uring. It asks the kernel, from any thread. */
+bool socket_calls_are_batched(void);

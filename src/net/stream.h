@@ -82,6 +82,9 @@ struct stream {
     uint8_t slot; /* 1 + the batch slot that holds its next read, or 0 */
     bool served : 1, wake_wanted : 1, watching_write : 1;
     bool just_reported : 1; /* by the poller, so its input came since the loop last looked */
+    /* The owner may set these two. */
+    bool frugal : 1;      /* memory is short: see stream_allowance */
+    bool multiplexed : 1; /* keep the kernel's queue short, since urgent bytes may follow */
 };
 
 /* The stream keeps the loop alive until it has closed. Returns 0 or -ENOMEM, and after an error
@@ -134,6 +137,17 @@ static inline bool stream_writable(const struct stream *stream)
     return stream_open(stream) && stream->output == OUTPUT_WRITING;
 }
 
+/* How many bytes are worth making for one write. Larger writes are cheaper, but what the peer does
+ * not take stays in memory, so this grows with what it has taken. A multiple of 16 KiB. */
+size_t stream_allowance(const struct stream *stream);
+/* The memory that its unsent bytes have to themselves. */
+size_t stream_memory(const struct stream *stream);
+/* Whether a blocked stream's peer is still taking bytes. A slow reader can take minutes to free
+ * enough of the kernel's buffer for another write. */
+bool stream_moved_within(const struct stream *stream, uint32_t recent_ms);
+/* For `received`: TCP dates a read by its newest bytes. This is the earliest that the ones before
+ * them may have come. */
+uint64_t stream_earliest_arrival(const struct stream *stream, uint64_t arrived_at);
 /* About how many bytes have left for the peer, in all. */
 uint64_t stream_acknowledged(const struct stream *stream);
 

@@ -33,6 +33,8 @@ static void deliver(struct stream *stream)
     } else if (result > 0) {
         struct span bytes = {net->buffers[index], (size_t)result};
         uint64_t arrived_at = net->slots[index].arrived_at;
+        if (stream->watcher.ready & EV_CLOSED) /* the FIN may be what dated them */
+            arrived_at = stream_earliest_arrival(stream, arrived_at);
         if (!more_to_read(stream, bytes.length))
             stream->watcher.ready = 0;
         if (stream->life == LIFE_HANDSHAKING) /* requests report their own arrival */

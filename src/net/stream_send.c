@@ -17,7 +17,9 @@
 enum {
     VECTORS_MAX = 72,
     WRITE_BUDGET = 1024 * 1024 + 4096, /* per stream and turn */
-    GOOD_READER = 2 * 1024 * 1024,     /* bytes taken, after which large buffers are worth it */
+    ALLOWANCE_STEP = 16 * 1024,
+    ALLOWANCE_MIN = 2 * ALLOWANCE_STEP,
+    GOOD_READER = 2 * 1024 * 1024, /* bytes taken, after which large buffers are worth it */
 };
 
 static struct output *queue_of(struct stream *stream)
@@ -28,6 +30,27 @@ static struct output *queue_of(struct stream *stream)
 static bool stream_reads_well(const struct stream *stream)
 {
     return stream->taken >= GOOD_READER;
+}
+
+size_t stream_allowance(const struct stream *stream)
+{
+    uint64_t earned = stream->frugal ? 0 : stream->taken / (GOOD_READER / ALLOWANCE_MAX);
+    return smaller(larger(earned - earned % ALLOWANCE_STEP, ALLOWANCE_MIN), ALLOWANCE_MAX);
+}
+
+size_t stream_memory(const struct stream *stream)
+{
+    return output_memory(&stream->queue) +
+           (stream->layer ? output_memory(&stream->layer->plain) : 0);
+}
+
+bool stream_moved_within(const struct stream *stream, uint32_t recent_ms)
+{
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+    return stream->flow == FLOW_BLOCKED &&
+           getsockopt(stream->fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+           info.tcpi_last_data_sent < recent_ms && info.tcpi_last_ack_recv < recent_ms;
 }
 
 static bool may_send(const struct stream *stream)
@@ -124,8 +147,7 @@ static struct span encode(struct stream *stream)
     net->encoding_start = net->encoded_length;
     if (stream->life == LIFE_OPEN && stream->queue.length < FEW_BYTES) {
         net->encoding = stream;
-        stream->layer->ops->encode(stream,
-                                   stream_reads_well(stream) ? ENCODE_BUDGET : ENCODE_BUDGET / 2);
+        stream->layer->ops->encode(stream, stream_allowance(stream));
         net->encoding = NULL;
     }
     return encoded_so_far(net);
@@ -154,8 +176,9 @@ static void count_taken(struct stream *stream, size_t count)
 {
     bool read_well = stream_reads_well(stream);
     stream->taken += count;
+    int bound = stream->multiplexed ? ALLOWANCE_MAX : 0;
     if (!read_well && stream_reads_well(stream))
-        setsockopt(stream->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){0}, sizeof(int));
+        setsockopt(stream->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bound, sizeof bound);
 }
 
 /* Until that bound is lifted, the kernel holds too little to be worth asking about. */
@@ -235,7 +258,7 @@ void stream_flush(struct stream *stream)
     struct socket_call call = {0};
     struct write write = {.stream = stream};
     if (stream->layer && stream->life == LIFE_OPEN) /* into its queue: a batch may be under way */
-        stream->layer->ops->encode(stream, ENCODE_BUDGET);
+        stream->layer->ops->encode(stream, stream_allowance(stream));
     if (!may_send(stream))
         return;
     if (prepare_write(&write, &call, vectors) > 0)

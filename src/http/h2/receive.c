@@ -24,6 +24,41 @@ void http2_drop_heading(struct http2 *http2)
     http2->heading = NULL;
 }
 
+/* Two faults that nghttp2 lets pass: it skips PRIORITY frames unread, and it cannot tell a stream
+ * id that was used before from the trailers of a stream that we have reset. */
+static int check_frame(nghttp2_session *session, const nghttp2_frame_hd *header, void *arg)
+{
+    const struct connection *connection = arg;
+    struct http2 *http2 = connection->http2;
+    int32_t id = header->stream_id;
+    if (header->type == NGHTTP2_PRIORITY && id == 0)
+        nghttp2_session_terminate_session(session, NGHTTP2_PROTOCOL_ERROR);
+    if (header->type != NGHTTP2_HEADERS)
+        return 0;
+    if (id > http2->last_opened)
+        http2->last_opened = id;
+    else if (id > http2->last_reset && !http2->said_last_goaway &&
+             nghttp2_session_get_stream_remote_close(session, id) < 0)
+        nghttp2_session_terminate_session(session, id < http2->last_opened ? NGHTTP2_PROTOCOL_ERROR
+                                                                           : NGHTTP2_STREAM_CLOSED);
+    return 0;
+}
+
+static int32_t *early_priority_slot(struct http2 *http2, int32_t id)
+{
+    return &http2->prioritized_early[(size_t)id / 2 % COUNT_OF(http2->prioritized_early)];
+}
+
+static void note_priority_update(struct http2 *http2, const nghttp2_ext_priority_update *update)
+{
+    int32_t id = update->stream_id;
+    ph_request *request = nghttp2_session_get_stream_user_data(http2->session, id);
+    if (request)
+        request->has_priority = true;
+    else
+        *early_priority_slot(http2, id) = id;
+}
+
 static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
 {
     struct connection *connection = arg;
@@ -36,7 +71,8 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
     ph_request *request = request_new(connection);
     if (!request)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
-    request->stream_id = frame->hd.stream_id;
+    int32_t id = request->stream_id = frame->hd.stream_id;
+    request->has_priority = *early_priority_slot(http2, id) == id;
     nghttp2_session_set_stream_user_data(session, request->stream_id, request);
     list_append(&connection->active, &request->node);
     http2->open_count++;
@@ -102,6 +138,7 @@ static int take_field(nghttp2_session *session, const nghttp2_frame *frame,
         return 0;
     }
     write_request_line(http2);
+    http2->heading->has_priority |= span_equals(name, SPAN("priority"));
     struct span authority = http2->pseudo[PSEUDO_AUTHORITY].text;
     if (!span_equals(name, SPAN("host")) || !authority.data ||
         !span_equals_nocase(value, authority))
@@ -190,6 +227,8 @@ static int take_frame(nghttp2_session *session, const nghttp2_frame *frame, void
     const nghttp2_frame_hd *header = &frame->hd;
     if (header->type == NGHTTP2_PING && (header->flags & NGHTTP2_FLAG_ACK))
         say_last_goaway(connection);
+    if (header->type == NGHTTP2_PRIORITY_UPDATE)
+        note_priority_update(connection->http2, frame->ext.payload);
     if (header->type != NGHTTP2_HEADERS && header->type != NGHTTP2_DATA)
         return 0;
     struct http2 *http2 = connection->http2;
@@ -229,6 +268,7 @@ static int count_refused_stream(nghttp2_session *session, const nghttp2_frame *f
 {
     (void)session, (void)error;
     struct connection *connection = arg;
+    http2_note_reset(connection->http2, frame->hd.stream_id);
     if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST &&
         connection->http2->open_count >= connection->server->limits.max_streams)
         count_hit(connection->server, HIT_STREAMS);
@@ -259,6 +299,7 @@ static int close_stream(nghttp2_session *session, int32_t stream_id, uint32_t er
 
 void http2_set_receive_callbacks(nghttp2_session_callbacks *callbacks)
 {
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, check_frame);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, begin_headers);
     nghttp2_session_callbacks_set_on_header_callback2(callbacks, take_field);
     nghttp2_session_callbacks_set_on_invalid_header_callback2(callbacks, refuse_field);

@@ -3,7 +3,8 @@
 
 enum {
     FRAME_HEADER_LENGTH = 9,
-    READ_AHEAD_STREAMS = 16, /* with more, each fetches only what its next frame takes */
+    FRAME_CONTENT_MAX = 16 * 1024 - FRAME_HEADER_LENGTH, /* so that a frame fills one TLS record */
+    SHARES_MAX = 8,
 };
 
 static nghttp2_nv field_of(struct span name, struct span value)
@@ -46,13 +47,26 @@ static nghttp2_nv take_field(struct span *lines)
     return field_of(name, value);
 }
 
+/* The connection's allowance is divided among its streams, and none reads past its window. */
+static size_t piece_wanted(const struct connection *connection, int32_t stream_id)
+{
+    const struct http2 *http2 = connection->http2;
+    size_t share = connection_allowance(connection) / smaller(http2->answering_count, SHARES_MAX);
+    if (share > FRAME_CONTENT_MAX)
+        share = http2->answering_count > SHARES_MAX ? FRAME_CONTENT_MAX
+                                                    : share - share % FRAME_CONTENT_MAX;
+    int32_t window = nghttp2_session_get_stream_remote_window_size(http2->session, stream_id);
+    return larger(smaller(share, (uint64_t)window), 1);
+}
+
 static ssize_t offer_content(nghttp2_session *session, int32_t stream_id, uint8_t *unused,
                              size_t room, uint32_t *flags, nghttp2_data_source *source, void *arg)
 {
-    (void)session, (void)stream_id, (void)unused;
+    (void)session, (void)unused;
     const struct connection *connection = arg;
     ph_request *request = source->ptr;
-    request->piece_wanted = connection->http2->answering_count > READ_AHEAD_STREAMS ? room : 0;
+    if (request->piece.length == 0)
+        request->piece_wanted = piece_wanted(connection, stream_id);
     enum source_result result = request_fetch(request, false);
     if (result == SOURCE_END) {
         *flags |= NGHTTP2_DATA_FLAG_EOF;
@@ -60,7 +74,7 @@ static ssize_t offer_content(nghttp2_session *session, int32_t stream_id, uint8_
     }
     if (result != SOURCE_PIECE)
         return result == SOURCE_WAIT ? NGHTTP2_ERR_DEFERRED : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    size_t length = request->piece.length < room ? request->piece.length : room;
+    size_t length = smaller(smaller(request->piece.length, room), FRAME_CONTENT_MAX);
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     if (length == request->content_left)
         *flags |= NGHTTP2_DATA_FLAG_EOF;
@@ -69,7 +83,7 @@ static ssize_t offer_content(nghttp2_session *session, int32_t stream_id, uint8_
 
 static bool output_full(const struct connection *connection)
 {
-    return stream_unsent(&connection->stream) >= connection->server->limits.max_output;
+    return stream_unsent(&connection->stream) >= connection_allowance(connection);
 }
 
 static int write_content(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *header,
@@ -81,6 +95,14 @@ static int write_content(nghttp2_session *session, nghttp2_frame *frame, const u
     request_write(source->ptr, length);
     connection->http2->progressed = true;
     return output_full(connection) ? NGHTTP2_ERR_PAUSE : 0;
+}
+
+/* RFC 9218's default is to finish each response before the next begins, so a download would hold up
+ * everything else of a client that knows nothing of priorities. */
+static void take_turns(nghttp2_session *session, int32_t stream_id)
+{
+    const nghttp2_extpri incremental = {NGHTTP2_EXTPRI_DEFAULT_URGENCY, 1};
+    nghttp2_session_change_extpri_stream_priority(session, stream_id, &incremental, 0);
 }
 
 void http2_respond(struct connection *connection, ph_request *request, const struct span *fields)
@@ -109,6 +131,8 @@ void http2_respond(struct connection *connection, ph_request *request, const str
         *out++ = field_with_static_name(
             SPAN("content-length"),
             span_between(length, put_number(length, request->content_length)));
+    if (request->content_left > FRAME_CONTENT_MAX && !request->has_priority)
+        take_turns(connection->http2->session, request->stream_id);
     nghttp2_data_provider content = {.source.ptr = request, .read_callback = offer_content};
     http2_submitted(connection,
                     nghttp2_submit_response(connection->http2->session, request->stream_id, first,
@@ -150,6 +174,8 @@ static int follow_frame(nghttp2_session *session, const nghttp2_frame *frame, vo
     /* Submitted together with the shutdown notice, the ping would overtake it. */
     if (header->type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
         http2_submitted(arg, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL));
+    if (header->type == NGHTTP2_RST_STREAM)
+        http2_note_reset(((struct connection *)arg)->http2, header->stream_id);
     /* After a refusal, tell a client that is still sending to stop (RFC 9113 section 8.1). */
     const struct connection *connection = arg;
     if (connection->http2->has_refused &&

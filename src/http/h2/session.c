@@ -26,6 +26,7 @@ static struct http2_shared *shared_new(void)
     }
     http2_set_receive_callbacks(shared->callbacks);
     http2_set_send_callbacks(shared->callbacks);
+    nghttp2_option_set_builtin_recv_extension_type(shared->options, NGHTTP2_PRIORITY_UPDATE);
     nghttp2_option_set_no_closed_streams(shared->options, 1);
     nghttp2_option_set_stream_reset_rate_limit(shared->options, 1000, 33);
     nghttp2_option_set_max_continuations(shared->options, 8);
@@ -193,6 +194,7 @@ int http2_start(struct connection *connection)
     }
     list_init(&http2->complete);
     connection->http2 = http2;
+    connection->stream.multiplexed = true;
     connection->stream.ops = &http2_protocol.stream;
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, server->limits.max_streams},

@@ -27,6 +27,9 @@ struct http2 {
     bool said_last_goaway;
     bool has_refused; /* only a refusal can be sent before its request has ended */
 
+    int32_t last_opened, last_reset; /* the highest stream ids: the client's, and reset by us */
+    int32_t prioritized_early[8];    /* the latest streams to get a priority before they opened */
+
     struct http2_memory memory;
 
     /* The header block being received; blocks cannot interleave. */
@@ -47,6 +50,12 @@ void http2_respond(struct connection *connection, ph_request *request, const str
 void http2_resume(struct connection *connection, ph_request *request);
 void http2_send_continue(struct connection *connection, const ph_request *request);
 void http2_fill(struct stream *stream);
+
+static inline void http2_note_reset(struct http2 *http2, int32_t stream_id)
+{
+    if (stream_id > http2->last_reset)
+        http2->last_reset = stream_id;
+}
 
 /* Fails the connection if `result`, from an nghttp2_submit function, says that memory ran out. */
 static inline void http2_submitted(struct connection *connection, int result)

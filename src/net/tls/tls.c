@@ -129,7 +129,9 @@ static void decode(struct stream *stream, struct span bytes, uint64_t arrived_at
             handle_stop(stream, 0);
             break;
         }
-        stream->ops->received(stream, (struct span){decrypted, length}, arrived_at);
+        bool is_newest = tls->input.length == 0;
+        stream->ops->received(stream, (struct span){decrypted, length},
+                              is_newest ? arrived_at : stream_earliest_arrival(stream, arrived_at));
     }
     tls->input = (struct span){0};
     if (stream->queue.length <= queued)
