@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-enum { TICK_MS = 1000, SETTLE_MS = 100, CONNECTIONS_MAX = 256, SEND_TIMEOUT_MS = 120 * 1000 };
+enum { TICK_MS = 1000, SETTLE_MS = 100, CONNECTIONS_MAX = 256 };
 
 #define SUMMARY_WINDOW (10 * NS_PER_S)
 #define SHORTEST_SAMPLE (300 * NS_PER_MS)
@@ -93,9 +93,10 @@ static void close_everything(struct task *task)
         history_stop(observer->history);
     }
     admin->stopping = true;
-    for (size_t i = 0; i < admin->server_count; i++) {
-        http_server_abort(admin->servers[i]);
-        ph_http_close(admin->servers[i], note_closed);
+    ph_listener_close(admin->listener);
+    if (admin->server) {
+        ph_http_close(admin->server, note_closed);
+        ph_http_close_connections(admin->server);
     }
     for (size_t i = 0; i < admin->alarm_count; i++)
         ph_watch_stop(admin->alarms[i].watch);
@@ -114,6 +115,8 @@ static int set_up(ph_admin *admin, ph_loop *const *loops, size_t count)
         err = observer_init(&admin->observer, admin->loop, loops, count);
     if (!err && !(admin->alarms = calloc(count, sizeof *admin->alarms)))
         err = -ENOMEM;
+    if (!err)
+        err = ph_listener_new(&admin->listener);
     if (!err)
         err = ph_set_interval(admin->loop, "sample", TICK_MS, tick, admin, &admin->ticker);
     if (!err)
@@ -160,29 +163,15 @@ int admin_set_token(ph_admin *admin, const char *token)
 int admin_listen(ph_admin *admin, int fd)
 {
     struct address address;
-    int err = admin->server_count < ADMIN_LISTENERS_MAX ? address_of_socket(fd, &address) : -ENOSPC;
+    int err = address_of_socket(fd, &address);
+    if (!err && !guard_is_local(&address) && !admin->token.length)
+        err = -EPERM;
+    if (!err)
+        err = ph_listener_adopt(admin->listener, fd, 0);
     if (err)
         return err;
-    if (!guard_is_local(&address) && !admin->token.length)
-        return -EPERM;
-    ph_http_server *server =
-        http_server_new(admin->loop, "admin", HTTP_PUBLIC_API, admin_handle_request, admin);
-    if (!server)
-        return -ENOMEM;
-    err = http_server_listen(server, fd);
-    if (err) {
-        ph_http_close(server, NULL);
-        return err;
-    }
-    struct http_limits limits = http_default_limits;
-    limits.max_connections = CONNECTIONS_MAX;
-    limits.send_timeout_ms = SEND_TIMEOUT_MS; /* a route may take its time to answer */
-    http_server_set_limits(server, &limits);
-    admin->servers[admin->server_count++] = server;
-    admin->open_parts++;
+    admin->listens = true;
     admin->needs_token |= !guard_is_local(&address);
-    if (!admin->port)
-        admin->port = address_port(&address);
     return 0;
 }
 
@@ -218,7 +207,14 @@ static void *run_thread(void *arg)
 
 int admin_run(ph_admin *admin)
 {
-    int err = thread_start(&admin->thread, "phased admin", run_thread, admin->loop);
+    ph_http_options options = {
+        .size = sizeof options, .listener = admin->listener, .max_connections = CONNECTIONS_MAX};
+    int err = admin->listens ? ph_http_open(admin->loop, "admin", &options, admin_handle_request,
+                                            admin, &admin->server)
+                             : 0;
+    admin->open_parts += admin->server != NULL;
+    if (!err)
+        err = thread_start(&admin->thread, "phased admin", run_thread, admin->loop);
     admin->running = err == 0;
     return err;
 }
@@ -263,7 +259,7 @@ int ph_admin_start(ph_loop *const *loops, size_t count, const char *address, con
 
 uint16_t ph_admin_port(const ph_admin *admin)
 {
-    return admin->port;
+    return ph_listener_port(admin->listener);
 }
 
 void ph_admin_set_limits(ph_admin *admin, uint32_t stall_ms, uint32_t unhealthy_ms)

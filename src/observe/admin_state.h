@@ -1,14 +1,11 @@
 /* The admin's state, for the files of src/observe. */
 #pragma once
 
-#include "http/server.h"
 #include "observe/admin.h"
 #include "observe/guard.h"
 #include "observe/observer.h"
 
 #include <pthread.h>
-
-enum { ADMIN_LISTENERS_MAX = 8 };
 
 struct stall_alarm {
     ph_watch *watch;
@@ -22,15 +19,15 @@ struct ph_admin {
     bool running;
     bool stopping; /* for the admin's thread */
     atomic_bool keeps_history;
-    _Atomic size_t open_parts; /* the servers, and one for the timers and watches */
+    _Atomic size_t open_parts; /* one for the server, and one for the timers and watches */
     struct task stop;
     ph_timer *ticker, *settler;
     struct stall_alarm *alarms; /* one for each worker watched so far */
     size_t alarm_count;
 
-    ph_http_server *servers[ADMIN_LISTENERS_MAX];
-    size_t server_count;
-    uint16_t port;
+    ph_listener *listener;
+    bool listens;
+    ph_http_server *server;
     struct added_route {
         enum http_method method;
         ph_http_handler *handler;

@@ -163,6 +163,14 @@ static bool is_same_request(const struct slow_record *a, const struct slow_recor
            strcmp(a->client, b->client) == 0;
 }
 
+/* A download that met a stall is no slower for having taken minutes. */
+static uint64_t wait_of(const struct slow_record *record)
+{
+    return record->waited_for >= FOR_CLIENT
+               ? record->us
+               : ns_between(record->stage_us[STAGE_CLIENT], record->us);
+}
+
 void slowest_add(struct slowest *slowest, const struct slow_record *record)
 {
     size_t at = 0;
@@ -172,9 +180,9 @@ void slowest_add(struct slowest *slowest, const struct slow_record *record)
         at--;
     if (at == slowest->count)
         slowest->count++;
-    else if (slowest->records[at].us > record->us)
+    else if (wait_of(&slowest->records[at]) > wait_of(record))
         return;
-    for (; at > 0 && slowest->records[at - 1].us < record->us; at--)
+    for (; at > 0 && wait_of(&slowest->records[at - 1]) < wait_of(record); at--)
         slowest->records[at] = slowest->records[at - 1];
     slowest->records[at] = *record;
 }

@@ -45,10 +45,11 @@ struct slowest {
     struct slow_record {
         int64_t arrived;
         uint64_t us, stage_us[STAGE_COUNT];
+        enum waited_for waited_for;
         int status; /* 0 if it was still waiting */
         char path[DETAIL_TEXT_MAX], host[DETAIL_TEXT_MAX], mount[DETAIL_TEXT_MAX];
         char client[DETAIL_TEXT_MAX];
-    } records[SLOWEST_KEPT]; /* slowest first */
+    } records[SLOWEST_KEPT]; /* the longest wait first */
 };
 
 /* A later record of a request replaces the one from when it was still waiting. */

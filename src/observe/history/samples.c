@@ -202,6 +202,7 @@ static void read_slowest(struct database *db, enum step step, int64_t until,
         for (int stage = 0; stage < STAGE_COUNT; stage++)
             record.stage_us[stage] = db_count(rows, STAGES + stage);
         int kind = index_of(waited_for_names, FOR_COUNT, db_text(rows, KIND));
+        record.waited_for = kind;
         if (kind < FOR_COUNT)
             slowest_add(&details->waits[kind].slowest, &record);
     }

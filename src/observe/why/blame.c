@@ -83,11 +83,12 @@ static void judge_load(struct inquiry *inquiry)
     double wanted = cpu + (double)larger(second->run_queue, inquiry->outside->throttled);
     inquiry->saturated = fmax(wanted, (double)second->busy) >= SATURATED * length;
 
-    bool lost_cpu = cpu / length < 0.75 * blame->calm_cpu_share;
-    bool surged = blame->calm_request_rate > 0 && cpu / length > 4 * blame->calm_cpu_share &&
-                  ((double)second->requests / length > 4 * blame->calm_request_rate ||
-                   second->handshake_work > second->busy / 2);
-    inquiry->own_work = surged || (inquiry->saturated && cpu >= FAIR_SHARE * wanted && !lost_cpu);
+    double got = cpu / fmax(wanted, 1);
+    bool lost_cpu = cpu / length < 0.75 * blame->calm.cpu_share;
+    /* Neighbours that were there before are not what has changed. */
+    bool surged = blame->calm.is_known && cpu / length > 2 * blame->calm.cpu_share &&
+                  got >= fmin(FAIR_SHARE, blame->calm.got) / 2;
+    inquiry->own_work = inquiry->saturated && (surged || (got >= FAIR_SHARE && !lost_cpu));
     inquiry->work = second->handshake_work > second->busy / 3 ? WHY_HANDSHAKES : WHY_OVERLOAD;
 }
 
@@ -221,12 +222,12 @@ static void weigh_the_rest(struct inquiry *inquiry)
 }
 
 static struct slow_record record_of(const struct inquiry *inquiry,
-                                    const struct slow_example *example)
+                                    const struct slow_example *example, enum waited_for kind)
 {
     const struct request_stages *stages = &example->stages;
     const uint64_t ns[STAGE_COUNT] = {stages->handshake, stages->loop, stages->pool,  stages->disk,
                                       stages->handler,   stages->send, stages->client};
-    struct slow_record record = {.status = example->status};
+    struct slow_record record = {.status = example->status, .waited_for = kind};
     for (int stage = 0; stage < STAGE_COUNT; stage++)
         record.us += record.stage_us[stage] = ns[stage] / NS_PER_US;
     record.arrived = wall_ms(inquiry, ns_between(record.us * NS_PER_US, example->noted_at));
@@ -246,7 +247,7 @@ static void count_requests(struct inquiry *inquiry, enum slow_wait wait, enum wa
     if (!totals->notes)
         return;
     struct wait_details *details = &inquiry->findings->details.waits[kind];
-    struct slow_record record = record_of(inquiry, &page->slowest[wait]);
+    struct slow_record record = record_of(inquiry, &page->slowest[wait], kind);
     slowest_add(&details->slowest, &record);
     inquiry->sample->values[COL_SLOW_REQUESTS + kind] += totals->requests;
     note_wait(inquiry, kind, totals->longest,
@@ -260,7 +261,7 @@ static void count_requests(struct inquiry *inquiry, enum slow_wait wait, enum wa
     for (const struct slow_example *example = examples; example < examples + count; example++) {
         double requests = example->is_first ? (double)totals->requests / (double)firsts : 0;
         uint64_t us = example->ns / NS_PER_US * totals->notes / count;
-        record = record_of(inquiry, example);
+        record = record_of(inquiry, example, kind);
         slowest_add(&details->slowest, &record);
         ranking_add(&details->rankings[OF_PATHS], OF_PATHS, record.path, requests, us);
         ranking_add(&details->rankings[OF_CLIENTS], OF_CLIENTS, record.client, requests, us);
@@ -332,12 +333,13 @@ static void remember(const struct inquiry *inquiry)
     struct blame *blame = inquiry->blame;
     const struct worker_second *second = inquiry->second;
     uint64_t slow = inquiry->sample->values[COL_SLOW_REQUESTS + FOR_LOOP];
-    if (!blame->stall_count && second->requests > 20 * slow) {
-        double pull = blame->calm_request_rate > 0 ? 1.0 / CALM_MEMORY_SECONDS : 1;
-        double length = (double)second->length;
-        blame->calm_cpu_share += pull * ((double)second->cpu / length - blame->calm_cpu_share);
-        blame->calm_request_rate +=
-            pull * ((double)second->requests / length - blame->calm_request_rate);
+    if (second->requests > 20 * slow || (second->requests && !inquiry->saturated)) {
+        double pull = blame->calm.is_known ? 1.0 / CALM_MEMORY_SECONDS : 1;
+        double cpu = (double)second->cpu;
+        blame->calm.cpu_share += pull * (cpu / (double)second->length - blame->calm.cpu_share);
+        blame->calm.got +=
+            pull * (cpu / fmax(cpu + (double)second->run_queue, 1) - blame->calm.got);
+        blame->calm.is_known = true;
     }
     memcpy(blame->last_weights, inquiry->weights, sizeof blame->last_weights);
     blame->last_held = inquiry->held;

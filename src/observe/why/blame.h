@@ -43,7 +43,11 @@ struct blame {
     } stalls[BLAMED_STALLS_MAX];
     double last_weights[WHY_DOWN], last_held;
     bool was_saturated, had_queue;
-    double calm_cpu_share, calm_request_rate; /* while nothing was slow; 0 if unknown */
+    struct {
+        bool is_known;
+        double cpu_share; /* of the time */
+        double got;       /* of the CPU time that it wanted */
+    } calm;               /* the seconds in which the worker kept up with its requests */
 };
 
 /* A stall has ended, or is still going on at the end of the second. */

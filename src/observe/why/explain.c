@@ -378,7 +378,9 @@ size_t explain_ruled_out(const struct evidence *evidence, const char *phrases[RU
         {"loop stalls", WHY_CALLBACK, !sum->values[COL_STALLS]},
         {"CPU quota", WHY_THROTTLED, !sum->values[COL_THROTTLED]},
         {"a full accept queue", WHY_ACCEPT_QUEUE, !sum->values[COL_LISTEN_DROPS]},
-        {"more traffic", WHY_OVERLOAD, rate_during(evidence, COL_REQUESTS) < 1.5 * requests_before},
+        {"more traffic", WHY_OVERLOAD,
+         rate_during(evidence, COL_REQUESTS) < 1.5 * requests_before &&
+             !is_worth_telling(sum, WHY_HANDSHAKES) && !is_worth_telling(sum, WHY_ACCEPT_QUEUE)},
         {"the disk", WHY_DISK, !time_of(sum, WHY_DISK)},
         {"slow clients", WHY_SLOW_CLIENTS, !time_of(sum, WHY_SLOW_CLIENTS)},
     };
