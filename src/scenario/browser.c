@@ -81,15 +81,18 @@ static void arm(struct timer *timer, uint64_t now, uint64_t wait)
     timer_queue(timer, IN_TIMERS, (uint32_t)((wait + NS_PER_MS - 1) / NS_PER_MS), now + wait);
 }
 
-/* Before its callback. An interval keeps to its first schedule, and skips what it has missed. */
+/* Before its callback. An interval keeps to its first schedule, and skips what it has missed
+ * or all but missed. */
 static void rearm(struct timer *timer)
 {
     uint64_t period = clamped_delay(timer, timer->nesting) * NS_PER_MS;
     if (timer->nesting <= NESTING_MAX)
         timer->nesting++;
     uint64_t now = clock_now();
-    uint64_t late = period ? (now - timer->alarm.due) % period : 0;
-    arm(timer, now, clamped_delay(timer, timer->nesting) * NS_PER_MS - late);
+    uint64_t wait = period ? period - (now - timer->alarm.due) % period : 0;
+    if (wait < period / 20)
+        wait += period;
+    arm(timer, now, wait + clamped_delay(timer, timer->nesting) * NS_PER_MS - period);
 }
 
 static struct timer *first_in(const struct list *queue)
@@ -106,33 +109,33 @@ static struct list *older(struct list *a, struct list *b)
 
 /* Once three delayed timers have run while a task with no delay was waiting, that task goes next.
  */
-static struct list *pick_source(struct browser *browser)
+static struct list *pick_source(struct run *run, struct browser *browser)
 {
     struct list *prompt = older(&browser->tasks[MESSAGES], &browser->tasks[PROMPT_TIMERS]);
     struct list *delayed = older(&browser->tasks[DELAYED_TIMERS], &browser->tasks[NESTED_TIMERS]);
-    bool keeps_waiting = !list_empty(prompt) && older(prompt, delayed) == delayed &&
-                         browser->delayed_in_a_row < DELAYED_IN_A_ROW_MAX;
+    bool keeps_waiting = !list_empty(prompt) && older(prompt, delayed) == delayed;
+    if (keeps_waiting && browser->delayed_in_a_row == DELAYED_IN_A_ROW_MAX) {
+        browser->delayed_in_a_row = 0;
+        keeps_waiting = race_chance(run, "a task of the browser's own takes the free turn");
+    }
     browser->delayed_in_a_row = keeps_waiting ? browser->delayed_in_a_row + 1 : 0;
     return keeps_waiting || list_empty(prompt) ? delayed : prompt;
 }
 
-static void drop_cleared(struct list *source)
+static void drop_first(struct list *source)
 {
-    for (struct timer *first; (first = first_in(source)) && first->cleared;) {
-        list_remove(&first->node);
-        ref_drop(&first->handle.ref);
-    }
+    ref_drop(&container_of(list_shift(source), struct timer, node)->handle.ref);
 }
 
 /* A cleared timer is only found when it is picked, and that counts for the rule above. */
-static struct timer *next_task(struct browser *browser)
+static struct timer *next_task(struct run *run, struct browser *browser)
 {
     for (;;) {
-        struct list *source = pick_source(browser);
+        struct list *source = pick_source(run, browser);
         struct timer *first = first_in(source);
         if (!first || !first->cleared)
             return first;
-        drop_cleared(source);
+        drop_first(source);
     }
 }
 
@@ -207,7 +210,7 @@ static void take_turn(void *arg)
     if (browser->frame_state >= FRAME_DUE) {
         render(run, browser);
     } else {
-        struct timer *task = next_task(browser);
+        struct timer *task = next_task(run, browser);
         if (!task)
             return;
         browser->turns++;
@@ -263,7 +266,8 @@ static void end(struct run *run)
         ph_immediate_clear(browser->next_turn);
     ph_immediate_release(browser->next_turn);
     for (enum source source = 0; source < SOURCE_COUNT; source++)
-        drop_cleared(&browser->tasks[source]);
+        while (!list_empty(&browser->tasks[source]))
+            drop_first(&browser->tasks[source]);
     alarms_destroy(&browser->alarms);
 }
 

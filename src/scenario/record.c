@@ -184,9 +184,9 @@ void record_phase(struct run *run, const char *phase)
 
 bool enter_callback(struct run *run, struct entry *entry)
 {
-    if (!run_continues(run))
-        return false;
     bool in_drain = entry->place >= IN_TICKS;
+    if (run->stopped)
+        return false;
     if (!in_drain)
         record_phase(run, phase_of[entry->place]);
     else if (run->record.phase_iteration != ph_loop_iteration(run->loop))
@@ -195,9 +195,9 @@ bool enter_callback(struct run *run, struct entry *entry)
     run->at.phase = phase_of[entry->place];
     run->at.in_drain = in_drain;
     run->at.callback = run->at.current = entry->statement;
-    if (!run_use(run, USE_CHAIN, 1))
-        return false;
     run->at.in_callback = true;
+    if (!run_continues(run) || !run_use(run, USE_CHAIN, 1))
+        return false;
     take_out(run, entry, STEP_RUN);
     if (run->model->on_callback)
         run->model->on_callback(run);

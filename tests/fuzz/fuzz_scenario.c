@@ -1,6 +1,7 @@
-/* The input is a scenario. One that parses is run as a live worker would run it: it must end, once,
- * and leave nothing behind on the loop. */
+/* The input is a scenario. One that parses is printed as JavaScript, and run in each model as a
+ * live worker would run it: it must end, once, account for each entry, and leave nothing behind. */
 #include "fuzz.h"
+#include "scenario/javascript.h"
 #include "scenario/run.h"
 #include "turn.h"
 
@@ -10,6 +11,7 @@ enum { TIME_LIMIT_MS = 200, CLOCK_STEP_US = 100, TURNS_MAX = 5000, REPAIRS_MAX =
 
 static uint32_t line_count;
 static bool done;
+static uint64_t entries_queued, entries_ended;
 
 static void check_program(const struct program *program)
 {
@@ -57,6 +59,11 @@ static int note_step(const struct step *step, void *arg)
     require(!done && step->kind < STEP_KIND_COUNT && step->phase);
     require(step->line <= line_count && step->queued_by <= line_count);
     require(!contains(step->text, SPAN("\n")) && !contains(step->callback, SPAN("\n")));
+    require((step->entry.id != 0) == (step->kind >= STEP_QUEUED));
+    if (step->kind == STEP_QUEUED)
+        require(step->entry.id == ++entries_queued);
+    entries_ended += step->kind >= STEP_RUN;
+    require(entries_ended <= entries_queued);
     return 0;
 }
 
@@ -65,12 +72,23 @@ static void note_done(const struct run_result *result, void *arg)
     (void)arg;
     require(!done && result->status < RUN_STATUS_COUNT && result->error.line <= line_count);
     require(result->status == RUN_OK || result->error.text[0]);
+    require(entries_ended == entries_queued && result->end_line <= line_count);
     done = true;
 }
 
-static void run_program(const struct program *program)
+static void check_javascript(struct span text, uint32_t line, void *arg)
 {
+    (void)arg;
+    require(line <= line_count && !contains(text, SPAN("\n")) && !contains(text, SPAN("\r")));
+}
+
+static void run_program(const struct program *program, enum model model)
+{
+    _Atomic enum run_status cancelled = RUN_OK;
     const struct run_options options = {
+        .model = model,
+        .delay_at = (uint32_t)roll(8),
+        .cancelled = &cancelled,
         .directory = "/nonexistent",
         .on_step = note_step,
         .time_limit_ms = TIME_LIMIT_MS,
@@ -78,13 +96,16 @@ static void run_program(const struct program *program)
     };
     fake_clock_step = CLOCK_STEP_US * NS_PER_US;
     done = false;
+    entries_queued = entries_ended = 0;
     struct run *run = run_live(turned_loop(), program, &options);
     require(run);
     size_t cancel_at = roll(4) ? SIZE_MAX : roll(8);
     for (size_t turns = 0; !done; turns += !pool_has_work()) {
         require(turns < TURNS_MAX);
-        if (turns == cancel_at)
-            run_cancel(run);
+        if (turns == cancel_at) {
+            cancelled = RUN_STOPPED;
+            run_continues(run);
+        }
         turn();
     }
     turn();
@@ -103,9 +124,12 @@ static uint32_t try_scenario(struct span text)
         return error.line;
     }
     check_program(&program);
+    require(javascript_write(&program, NULL, check_javascript, NULL) == 0);
     /* Each connection holds a loopback port for a minute afterwards, so few may be made. */
-    if (!contains(text, SPAN("connect")) || roll(16) == 0)
-        run_program(&program);
+    bool runs = !contains(text, SPAN("connect")) || roll(16) == 0;
+    for (enum model model = 0; runs && model < MODEL_COUNT; model++)
+        if (program_check_model(&program, model, &error) == 0)
+            run_program(&program, model);
     program_free(&program);
     return 0;
 }

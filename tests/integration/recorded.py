@@ -1,4 +1,4 @@
-"""The scenarios in tests/ordering/cases, with the results that Node gave."""
+"""The scenarios in tests/ordering/cases, with the results that each real event loop gave."""
 
 import re
 import subprocess
@@ -8,6 +8,14 @@ from pathlib import Path
 from harness import SOURCE
 
 CASES = sorted((SOURCE / "tests/ordering/cases").glob("*.scn"))
+MODELS = ("node", "node10", "browser")
+
+
+def recording(scenario: Path, model: str) -> Path:
+    return scenario.parent / ("" if model == "node" else model) / f"{scenario.stem}.out"
+
+
+RECORDED = [(model, c) for model in MODELS for c in CASES if recording(c, model).exists()]
 
 
 @dataclass(frozen=True)
@@ -21,9 +29,9 @@ def case(name: str) -> Path:
     return SOURCE / "tests/ordering/cases" / f"{name}.scn"
 
 
-def legal_results(scenario: Path) -> list[Result]:
+def legal_results(scenario: Path, model: str = "node") -> list[Result]:
     results = []
-    for part in re.split(r"(?m)^--- or ---\n", scenario.with_suffix(".out").read_bytes().decode()):
+    for part in re.split(r"(?m)^--- or ---\n", recording(scenario, model).read_bytes().decode()):
         if end := re.search(r"(?m)^--- exit (\d+)(?:, line (\d+))? ---$", part):
             results.append(Result(part[: end.start()], int(end[1]), int(end[2] or 0) or None))
         else:

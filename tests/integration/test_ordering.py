@@ -42,6 +42,13 @@ def nested(depth):
         ("clear resolved", "1: 'resolved' is of kind promise, not timer or immediate"),
         ("x = promise\nx = async", "2: 'x' is of kind deferred, not promise"),
         ("race resolved p\np = promise", "1: 'p' is not set yet"),
+        ("function", "1: missing argument to 'function'"),
+        ("function log", "1: bad name 'log'"),
+        ("function f\nfunction f", "2: function 'f' is defined twice"),
+        ("function f\nf = promise", "2: 'f' is of kind function, not deferred"),
+        ("call f", "1: unknown name 'f'"),
+        ("repeat 0", "1: bad number '0'"),
+        ("repeat 2\n throw", "2: 'throw' is not allowed here"),
         ("p = async\n await p", "2: 'p' is not set yet"),
     ],
     ids=lambda value: ascii(value[:30]),
@@ -64,12 +71,95 @@ def test_files_that_cannot_be_scenarios(tmp_path):
         assert (result.returncode, result.stderr) == (2, f"{path}: {cause}\n")
 
 
-@pytest.mark.parametrize("text", ["setImmediate\r  log a\r", "busy 1\rlog a", "clear t\rlog"])
-def test_an_error_from_cr_line_ends_says_so(tmp_path, text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "setImmediate\r  log a\r",
+        "busy 1\rlog a",
+        "clear t\rlog",
+        "# a comment\rlog a\r",
+        "log a\rlog b\r",
+        "log a # a comment\r\rlog b",
+    ],
+)
+def test_cr_line_ends_are_an_error_that_says_so(tmp_path, text):
     path = write_file(tmp_path / "old.scn", text)
     result = phasectl("run", path)
     assert result.returncode == 2
     assert result.stderr.startswith(f"{path}:1: a lone CR does not end a line")
+
+
+def test_utf16_is_named(tmp_path):
+    path = write_file(tmp_path / "wide.scn", "log a\n".encode("utf-16"))
+    assert phasectl("run", path).stderr == f"{path}:1: this is UTF-16: save it as UTF-8\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "verbs"),
+    [
+        ("setTimeout(() => {\n  console.log('a');\n}, 0);", "'log TEXT', 'setTimeout MS'"),
+        ("// ticks\nprocess.nextTick(f)", "'nextTick'"),
+        ("const p = Promise.resolve().then(f)", "'then P'"),
+        ("async function f() {\n  await g\n}", "'async', 'await P', 'function NAME [TIMES]'"),
+    ],
+)
+def test_javascript_is_named_with_the_matching_verbs(text, verbs):
+    result = phasectl("run", "/dev/stdin", input=text)
+    assert result.returncode == 2
+    assert result.stderr.startswith("/dev/stdin:1: this is JavaScript")
+    assert result.stderr.endswith(f"Matching verbs: {verbs}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "limit"),
+    [
+        ("function f\n call f\ncall f", 2, "1000 for the depth of calls"),
+        ("function f\n async\n  repeat 1\n   call f\ncall f", 4, "1000 for the depth of calls"),
+        ("repeat 2000000000\n nextTick", 2, "2000000 handles"),
+    ],
+)
+def test_a_runaway_ends_at_a_limit(text, line, limit):
+    result = phasectl("run", "/dev/stdin", input=text)
+    assert result.returncode == 3
+    assert result.stderr.startswith(f"/dev/stdin:{line}: stopped at the limit of {limit}")
+
+
+def test_recursion_through_a_queue_has_no_depth():
+    text = "function f 5000\n nextTick\n  call f\ncall f\nsetImmediate\n log end"
+    assert phasectl("run", "/dev/stdin", input=text).stdout == "end\n"
+
+
+def test_an_endless_tick_chain_starves_a_timer_until_the_time_limit():
+    text = "setTimeout 0\n log timer\nfunction f\n nextTick\n  call f\ncall f"
+    result = phasectl("run", "--time-limit", "100ms", "/dev/stdin", input=text)
+    assert (result.returncode, result.stdout) == (3, "")
+    assert re.fullmatch(
+        r"/dev/stdin:[45]: stopped at the time limit of 100 ms, set by --time-limit\n",
+        result.stderr,
+    )
+
+
+def test_queues_are_shown_before_each_callback():
+    text = "t = setTimeout 9000\nsetTimeout 8000\nsetImmediate\n then rejected\nnextTick\n clear t"
+    output = phasectl("run", "--explain", "--queues", "/dev/stdin", input=text)
+    rows = [" ".join(re.sub(r"\d+\.\d", "T", row).split()) for row in output.stdout.splitlines()]
+    sooner = "| timers line 2: setTimeout 8000, due at T ms"
+    assert rows[1:] == [
+        f"{sooner}; line 1: setTimeout 9000, due at T ms",
+        "| immediates line 3: setImmediate",
+        "| ticks line 5: nextTick",
+        "0 next_tick T line 5: nextTick 5 (runs, interrupting main)",
+        "0 next_tick T line 5: nextTick 6 (line 1 is cancelled)",
+        sooner,
+        "| immediates line 3: setImmediate",
+        "1 check T line 3: setImmediate 3 (runs)",
+        sooner,
+        "| microtasks line 4: a hop of then rejected",
+        "1 microtask T line 4: then rejected 4 (runs, interrupting check)",
+        "1 microtask T 4 (unhandled rejection)",
+        "1 microtask T (line 2 is still waiting)",
+    ]
+    assert output.stderr.endswith("/dev/stdin:4: the promise was rejected here\n")
 
 
 def test_the_deepest_nesting_and_many_names_run_from_a_pipe():
@@ -144,6 +234,11 @@ def test_repeat_invents_no_race_and_keeps_the_status():
         (["--repeat", "0", "f"], "--repeat takes"),
         (["--worker", "x", "f"], "--worker takes"),
         (["--worker", "1", "f"], "--worker needs --on"),
+        (["--model", "deno", "f"], "--model takes node, node10 or browser"),
+        (["--time-limit", "soon", "f"], "--time-limit takes"),
+        (["--js", "--explain", "f"], "choose one of"),
+        (["--compare", "--repeat", "2", "f"], "--repeat does not go with"),
+        (["--compare", "--model", "node", "f"], "leave out --model"),
         (["--bogus", "f"], "unknown option"),
     ],
 )

@@ -6,8 +6,10 @@ const { once } = require('node:events');
 const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
+const { setTimeout: sleep } = require('node:timers/promises');
 
 const PATIENCE_MS = 60000;
+const SETTLING_MS = 1500; // a new page has tasks of its own
 const CHROMIUM_FLAGS = [
   '--headless',
   '--disable-gpu',
@@ -125,6 +127,7 @@ async function withChromium(directory, use) {
   try {
     const { targetId } = await send('Target.createTarget', { url: 'about:blank' });
     const { sessionId } = await send('Target.attachToTarget', { targetId, flatten: true });
+    await sleep(SETTLING_MS);
     return await use(async (program) => {
       const expression = `(${runInPage})(${JSON.stringify(program)})`;
       const reply = await send('Runtime.evaluate', { expression, awaitPromise: true, returnByValue: true }, sessionId);

@@ -24,7 +24,9 @@
 //    after it outlasts. It restarts an unref'd timer by a stale clock, so a timer
 //    that can be restarted is never unref'd.
 // 7. In a browser, messages take the place of immediates, and animation frames
-//    are requested only as the event of a stage.
+//    are requested only as the event of a stage. After a frame Chromium has tasks of
+//    its own, which count in its rule against starvation, so bursts then have no
+//    timers with a delay.
 'use strict';
 
 const fs = require('node:fs');
@@ -89,6 +91,7 @@ class Generator {
     this.counter = 0;
     this.budget = 0;
     this.functions = [];
+    this.hasRendered = false;
   }
 
   fresh(prefix) {
@@ -132,7 +135,7 @@ class Generator {
     const choices = [this.tick, this.tick, this.deferred, this.chain, this.chain, this.asyncBlock, this.repeat, this.call, this.recursion];
     const has = (...kinds) => scope.names.some((entry) => kinds.includes(entry.kind));
     if (scope.rounds > 0) choices.push(this.immediate, this.immediate);
-    if (scope.rounds > 0 && scope.mayArm) choices.push(this.timeouts, this.timeouts, this.interval);
+    if (scope.rounds > 0 && scope.mayArm && !this.hasRendered) choices.push(this.timeouts, this.timeouts, this.interval);
     if (scope.rounds > 0 && scope.mayArm && has('leaf') && !this.browser) choices.push(this.refresh, this.refresh);
     if (has('handle', 'leaf', 'interval')) choices.push(this.clearOrUnref);
     if (has('deferred')) choices.push(this.settle, this.settle, this.settle);
@@ -318,6 +321,10 @@ class Generator {
 
   whenQuiet(statements) {
     if (statements.length === 0) return [];
+    // A message can overtake delayed timers, but another delayed timer cannot.
+    for (let round = 0; this.browser && round <= ROUNDS; round++) {
+      statements = [statement('setTimeout 1', [statement('postMessage', statements)]), this.outlast(1)];
+    }
     for (let round = 0; round <= ROUNDS; round++) statements = [statement(this.browser ? 'postMessage' : 'setImmediate', statements)];
     return statements;
   }
@@ -338,12 +345,13 @@ class Generator {
 
   // The last callback is never cancelled, and it leads on.
   frameStage(next) {
+    this.hasRendered = true;
     const names = Array.from({ length: this.random.between(1, 3) }, () => this.fresh('frame'));
     const cancel = () => (names.length > 1 && this.random.percent(30) ? [statement(`clear ${this.random.pick(names.slice(0, -1))}`)] : []);
     return names.map((name) => statement(`${name} = requestAnimationFrame`, [
       ...cancel(),
       ...this.burst('frame'),
-      ...(name === names.at(-1) ? this.whenQuiet(next) : []),
+      ...(name === names.at(-1) ? [statement('setTimeout 1', [this.log('timeout')]), this.outlast(1), ...this.whenQuiet(next)] : []),
     ]));
   }
 
@@ -356,7 +364,7 @@ class Generator {
     const body = [this.log('nested'), this.random.percent(40) ? statement(this.tickVerb(), [again]) : again];
     const last = [this.log('probe'), statement(`resolve ${done}`)];
     const start = this.random.percent(30)
-      ? [statement(`setInterval 0 ${times}`, [this.log('beat'), statement('setTimeout 0', last), ...probe()])]
+      ? [statement(`setInterval 0 ${times}`, [this.log('beat'), this.outlast(4), statement('setTimeout 0', last), ...probe()])]
       : [statement(`function ${name} ${times}`, [statement(`setTimeout ${this.random.pick([0, 0, 1])}`, [...body, ...last]), ...probe()]), again];
     let rest = this.whenQuiet(next);
     for (let round = 0; rest.length > 0 && round < times; round++) rest = [statement('postMessage', rest)];
