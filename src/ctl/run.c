@@ -25,7 +25,7 @@ struct command {
     enum model model;
     uint64_t repeat; /* 0 for one run that is shown as it goes */
     uint64_t time_limit_ms;
-    bool has_worker, has_model, shows_queues;
+    bool has_worker, has_model, shows_queues, races;
 
     /* Of the current run. */
     struct outcome *outcome;
@@ -48,6 +48,7 @@ static const char help[] =
     "      --on ADMIN    run it on a live worker of a daemon that has --allow-scenarios, and\n"
     "                    print the explained lines as JSON, unless another form is asked for\n"
     "  -w, --worker N    with --on: which worker (0)\n"
+    "      --races       with --on: look for races there too, which may run it several times\n"
     "  -p, --plain       print only what it logs, and do not look for races\n\n"
     "ADMIN is ADDR:PORT, http://ADDR:PORT or unix:PATH. A bearer token is taken from\n"
     "$PHASED_ADMIN_TOKEN. Exit status: 1 for an unhandled rejection, 2 for a bad file, 3 if a\n"
@@ -90,7 +91,9 @@ static int show_step(const struct step *step, void *arg)
 
 static bool looks_for_races(const struct command *command)
 {
-    return !command->repeat && command->view != VIEW_PLAIN;
+    if (command->target.admin) /* each trial would hold up its traffic again */
+        return command->races && !command->repeat;
+    return !command->repeat && (command->races || command->view != VIEW_PLAIN);
 }
 
 static int run_on_worker(struct command *command, struct run_options *options,
@@ -322,7 +325,7 @@ static int load_and_run(struct command *command)
     return command->repeat ? run_repeatedly(command) : run_and_show(command);
 }
 
-enum { GO_ON = -1, OPTION_ON = 256, OPTION_JS };
+enum { GO_ON = -1, OPTION_ON = 256, OPTION_JS, OPTION_RACES };
 
 /* Of --explain and --plain the last counts. The other forms go with none. */
 static int choose_view(struct command *command, enum view view, char **argv)
@@ -348,6 +351,9 @@ static int take_option(struct command *command, int option, char **argv)
         return choose_view(command, VIEW_COMPARE, argv);
     case OPTION_JS:
         return choose_view(command, VIEW_JAVASCRIPT, argv);
+    case OPTION_RACES:
+        command->races = true;
+        return GO_ON;
     case 'm':
         command->has_model = true;
         if (!model_parse(span_of(optarg), &command->model))
@@ -382,12 +388,19 @@ static int take_option(struct command *command, int option, char **argv)
 int run_command(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"explain", no_argument, NULL, 'e'},        {"queues", no_argument, NULL, 'q'},
-        {"model", required_argument, NULL, 'm'},    {"compare", no_argument, NULL, 'c'},
-        {"js", no_argument, NULL, OPTION_JS},       {"time-limit", required_argument, NULL, 't'},
-        {"plain", no_argument, NULL, 'p'},          {"repeat", required_argument, NULL, 'r'},
-        {"on", required_argument, NULL, OPTION_ON}, {"worker", required_argument, NULL, 'w'},
-        {"help", no_argument, NULL, 'h'},           {0},
+        {"explain", no_argument, NULL, 'e'},
+        {"queues", no_argument, NULL, 'q'},
+        {"model", required_argument, NULL, 'm'},
+        {"compare", no_argument, NULL, 'c'},
+        {"races", no_argument, NULL, OPTION_RACES},
+        {"js", no_argument, NULL, OPTION_JS},
+        {"time-limit", required_argument, NULL, 't'},
+        {"plain", no_argument, NULL, 'p'},
+        {"repeat", required_argument, NULL, 'r'},
+        {"on", required_argument, NULL, OPTION_ON},
+        {"worker", required_argument, NULL, 'w'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     struct command command = {0};
     for (int option; (option = getopt_long(argc, argv, ":eqm:ct:pr:w:h", options, NULL)) != -1;) {

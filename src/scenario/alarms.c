@@ -2,43 +2,6 @@
 
 #include <errno.h>
 
-static size_t heap_size(const struct alarms *alarms)
-{
-    return alarms->heap.length / sizeof(struct alarm *);
-}
-
-static struct alarm **slot(const struct alarms *alarms, size_t position)
-{
-    return (struct alarm **)(void *)alarms->heap.data + position - 1;
-}
-
-static bool comes_before(const struct alarm *a, const struct alarm *b)
-{
-    return a->due != b->due ? a->due < b->due : a->id < b->id;
-}
-
-static void place(struct alarms *alarms, struct alarm *alarm, size_t position)
-{
-    *slot(alarms, position) = alarm;
-    alarm->position = position;
-}
-
-/* Finds the alarm's place, starting from the hole at `at`. */
-static void sift(struct alarms *alarms, struct alarm *alarm, size_t at)
-{
-    for (; at > 1 && comes_before(alarm, *slot(alarms, at / 2)); at /= 2)
-        place(alarms, *slot(alarms, at / 2), at);
-    for (size_t child; (child = 2 * at) <= heap_size(alarms); at = child) {
-        if (child < heap_size(alarms) &&
-            comes_before(*slot(alarms, child + 1), *slot(alarms, child)))
-            child++;
-        if (!comes_before(*slot(alarms, child), alarm))
-            break;
-        place(alarms, *slot(alarms, child), at);
-    }
-    place(alarms, alarm, at);
-}
-
 static void silence(struct alarms *alarms)
 {
     if (alarms->timer)
@@ -71,9 +34,9 @@ static void ring_overdue(struct task *task)
 void alarms_wake(struct alarms *alarms)
 {
     struct run *run = alarms->run;
-    if (run->stopped || heap_size(alarms) == 0)
+    if (run->stopped || !heap_first(&alarms->heap))
         return;
-    uint64_t due = (*slot(alarms, 1))->due;
+    uint64_t due = heap_first(&alarms->heap)->due;
     if (alarms->rings_at && alarms->rings_at <= due)
         return;
     silence(alarms);
@@ -90,35 +53,26 @@ void alarms_wake(struct alarms *alarms)
 
 void alarm_set(struct alarms *alarms, struct alarm *alarm, uint64_t due)
 {
-    if (!alarm->position && !buffer_append(&alarms->heap, (struct span){(const char *)&alarm,
-                                                                        sizeof(struct alarm *)})) {
+    if (!heap_reserve(&alarms->heap, alarms->heap.count + 1)) {
         run_check(alarms->run, -ENOMEM);
         return;
     }
-    alarm->due = due;
-    alarm->id = ++alarms->last_id;
-    sift(alarms, alarm, alarm->position ? alarm->position : heap_size(alarms));
+    heap_set(&alarms->heap, &alarm->deadline, due);
     alarms_wake(alarms);
 }
 
 void alarm_stop(struct alarms *alarms, struct alarm *alarm)
 {
-    if (!alarm->position)
-        return;
-    struct alarm *last = *slot(alarms, heap_size(alarms));
-    alarms->heap.length -= sizeof(struct alarm *);
-    if (last != alarm)
-        sift(alarms, last, alarm->position);
-    alarm->position = 0;
+    heap_remove(&alarms->heap, &alarm->deadline);
 }
 
 struct alarm *alarms_take(struct alarms *alarms, uint64_t now)
 {
-    struct alarm *first = heap_size(alarms) ? *slot(alarms, 1) : NULL;
+    struct heap_node *first = heap_first(&alarms->heap);
     if (!first || first->due > now)
         return NULL;
-    alarm_stop(alarms, first);
-    return first;
+    heap_remove(&alarms->heap, first);
+    return container_of(first, struct alarm, deadline);
 }
 
 void alarms_init(struct alarms *alarms, struct run *run, void (*on_ring)(struct run *run))
@@ -130,5 +84,5 @@ void alarms_init(struct alarms *alarms, struct run *run, void (*on_ring)(struct 
 void alarms_destroy(struct alarms *alarms)
 {
     silence(alarms);
-    buffer_free(&alarms->heap);
+    heap_free(&alarms->heap);
 }

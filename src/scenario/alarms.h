@@ -1,20 +1,19 @@
 /* Deadlines in order, behind one timer of the loop, for the models whose timers are not Node's. */
 #pragma once
 
+#include "base/heap.h"
 #include "scenario/machine.h"
 
 /* All zeros is not set. */
 struct alarm {
-    uint64_t due, id;
-    size_t position; /* in the heap, from 1 */
+    struct heap_node deadline;
     void (*fire)(struct alarm *alarm, struct run *run);
 };
 
 struct alarms {
     struct run *run;
     void (*ring)(struct run *run);
-    struct buffer heap;
-    uint64_t last_id;
+    struct heap heap;
     uint64_t rings_at, rang_in; /* a time, or 0; and an iteration */
     ph_timer *timer;
     struct task overdue;

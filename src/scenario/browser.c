@@ -89,7 +89,7 @@ static void rearm(struct timer *timer)
     if (timer->nesting <= NESTING_MAX)
         timer->nesting++;
     uint64_t now = clock_now();
-    uint64_t wait = period ? period - (now - timer->alarm.due) % period : 0;
+    uint64_t wait = period ? period - (now - timer->alarm.deadline.due) % period : 0;
     if (wait < period / 20)
         wait += period;
     arm(timer, now, wait + clamped_delay(timer, timer->nesting) * NS_PER_MS - period);

@@ -233,11 +233,10 @@ static int read_parameter(struct visit *visit, struct span value, struct error *
         if (!valid)
             return error_set(error, -EINVAL, "jitter must be a whole number");
         visit->options.jitter_seed = (uint32_t)number;
-        visit->looks_for_races &= number == 0;
     } else if (span_equals(key, SPAN("races"))) {
         if (!valid || number > 1)
             return error_set(error, -EINVAL, "races must be 0 or 1");
-        visit->looks_for_races &= number == 1;
+        visit->looks_for_races = number == 1;
     } else if (key.length > 0) {
         return error_set(error, -EINVAL, "unknown parameter '%.*s'", WORD(key));
     }
@@ -254,7 +253,6 @@ static struct visit *visit_new(struct scenario_service *service, ph_request *req
     }
     visit->service = service;
     visit->request = request;
-    visit->looks_for_races = true;
     visit->options = (struct run_options){
         .on_step = keep_step,
         .on_done = on_run_done,

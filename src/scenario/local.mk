@@ -82,5 +82,3 @@ check-node10-ordering: phasectl$(EXEEXT)
 check-browser-ordering: phasectl$(EXEEXT)
 	$(call compare_generated,browser)
 .PHONY: check-node check-models check-node-ordering check-node10-ordering check-browser-ordering
-
-libserver_la_SOURCES += src/ctl/run_explain.c src/ctl/run_outcomes.c

@@ -117,7 +117,7 @@ static void join_list(struct timer *timer, uint64_t start_ms)
 static void restart_own_alarm(struct timer *timer)
 {
     start_alarm(state_of(timer), &timer->alarm, node_delay(timer));
-    timer_queue(timer, IN_TIMERS, node_delay(timer), timer->alarm.due);
+    timer_queue(timer, IN_TIMERS, node_delay(timer), timer->alarm.deadline.due);
 }
 
 /* An interval that overran its period is due 1 ms from now. */

@@ -119,7 +119,7 @@ def test_each_entry_is_run_or_cancelled_once_or_is_left_waiting(daemon, model):
     endings = set()
     for seed in range(80):
         text = random_scenario(random.Random(seed), verbs)
-        response = post(daemon, text, f"?model={model}&races=0&limit_ms={40 if seed else 1}")
+        response = post(daemon, text, f"?model={model}&limit_ms={40 if seed else 1}")
         assert response.status == 200, text
         endings |= assert_each_entry_ends_once(response.json())
     assert endings == {"run", "cancelled", "waiting"}
@@ -169,15 +169,15 @@ def test_the_rendering_step_comes_between_frame_callbacks_and_their_timer(daemon
 
 def test_a_race_comes_with_its_other_outcome(daemon):
     text = case("article1-timeout-or-immediate").read_text()
-    reply = wait_until(lambda: (r := post(daemon, text).json())["race"] and r)
+    reply = wait_until(lambda: (r := post(daemon, text, "?races=1").json())["race"] and r)
     (other,) = reply["race"]["outcomes"]
     assert {output(reply), output(other)} == {
         "setTimeout\nsetImmediate\n",
         "setImmediate\nsetTimeout\n",
     }
     assert_each_entry_ends_once(other | {"model": "node"})
-    assert post(daemon, text, "?races=0").json()["race"] is None
-    assert post(daemon, case("article1-exercise-1").read_text()).json()["race"] is None
+    assert post(daemon, text).json()["race"] is None
+    assert post(daemon, case("article1-exercise-1").read_text(), "?races=1").json()["race"] is None
 
 
 def test_the_javascript_maps_to_lines_and_needs_no_permission(phased):
@@ -246,7 +246,7 @@ def test_the_tour_has_titles_and_runs_on_any_worker(daemon):
     for example in examples:
         assert example["text"].isascii()
         assert example["title"].endswith("?") or example["title"].startswith("Wrong: ")
-        reply = post(daemon, example["text"], f"?model={example['model']}&races=0").json()
+        reply = post(daemon, example["text"], f"?model={example['model']}").json()
         assert reply["lines"], example["name"]
         failures = [step for step in reply["steps"] if step["text"].startswith("failed")]
         assert bool(failures) == ("does not exist" in example["text"]), example["name"]

@@ -130,12 +130,14 @@ def test_the_javascript_gives_the_same_output_on_node(tmp_path, path):
 @pytest.mark.skipif(not browser.is_installed(), reason="needs Chromium")
 def test_the_javascript_gives_the_same_output_in_chromium():
     start = """(window.output = '', console.log = (text) => { output += text + '\\n'; },
-        document.body.append(Object.assign(document.createElement('script'), {text: arguments[0]})))"""
+        document.body.append(
+            Object.assign(document.createElement('script'), {text: arguments[0]})))"""
     names = ["tour-browser-clamp", "tour-browser-frame", "browser-frame-cancelled"]
     with browser.Browser() as page:
         for path in map(case, [*names, "function-names-that-javascript-keeps"]):
             (expected,) = legal_results(path, "browser")
             page.open(f"data:text/html,{path.stem}")
             page.evaluate(start, phasectl("run", "--js", path).stdout)
-            wait_until(lambda size=len(expected.output): len(page.evaluate("output")) >= size)
+            size = len(expected.output)
+            wait_until(lambda size=size: len(page.evaluate("output")) >= size)
             assert page.evaluate("output") == expected.output
