@@ -89,6 +89,77 @@ struct words words_count(uint64_t count)
     return words;
 }
 
+static const char hex_digits[] = "0123456789ABCDEF";
+
+static bool is_plain(uint8_t byte)
+{
+    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+}
+
+/* Copies the leading bytes that need no escape in either format, and takes them off `text`. */
+static char *put_plain(char *out, struct span *text)
+{
+    size_t count = 0;
+    while (count < text->length && is_plain((uint8_t)text->data[count]))
+        count++;
+    out = put_span(out, (struct span){text->data, count});
+    *text = span_skip(*text, count);
+    return out;
+}
+
+static char *put_hex_byte(char *out, uint8_t byte)
+{
+    *out++ = hex_digits[byte >> 4];
+    *out++ = hex_digits[byte & 0xf];
+    return out;
+}
+
+char *put_log_text(char *out, struct span text)
+{
+    for (out = put_plain(out, &text); text.length > 0; out = put_plain(out, &text)) {
+        out = put_hex_byte(put_span(out, SPAN("\\x")), (uint8_t)text.data[0]);
+        text = span_skip(text, 1);
+    }
+    return out;
+}
+
+/* Terminals act on these, and some readers take them for the end of a line. */
+static bool is_control(uint32_t code)
+{
+    return code < 0xa0 || code == 0x2028 || code == 0x2029;
+}
+
+static char *put_json_character(char *out, struct span *text)
+{
+    uint32_t code;
+    size_t length = utf8_decode(*text, &code);
+    if (length == 0) {
+        out = put_span(out, SPAN("\\uFFFD"));
+        length = 1;
+    } else if (code == '"' || code == '\\') {
+        *out++ = '\\';
+        *out++ = (char)code;
+    } else if (is_control(code)) {
+        out = put_hex_byte(put_span(out, SPAN("\\u")), (uint8_t)(code >> 8));
+        out = put_hex_byte(out, (uint8_t)code);
+    } else {
+        out = put_span(out, (struct span){text->data, length});
+    }
+    *text = span_skip(*text, length);
+    return out;
+}
+
+char *put_json_text(char *out, struct span text)
+{
+    if (!text.data)
+        return put_span(out, SPAN("null"));
+    *out++ = '"';
+    for (out = put_plain(out, &text); text.length > 0; out = put_plain(out, &text))
+        out = put_json_character(out, &text);
+    *out++ = '"';
+    return out;
+}
+
 /* The length of the first character, or 0 if it is a control or is not well-formed UTF-8. */
 static size_t printable_length(struct span text)
 {
@@ -100,13 +171,12 @@ static size_t printable_length(struct span text)
 /* Writes at most four bytes. */
 static char *put_next_character(char *out, struct span *text)
 {
-    static const char hex[] = "0123456789ABCDEF";
     size_t length = printable_length(*text);
     unsigned char lead = (unsigned char)text->data[0];
     if (length)
         out = put_span(out, (struct span){text->data, length});
     else
-        out = put_span(out, (struct span){(char[]){'%', hex[lead >> 4], hex[lead & 15]}, 3});
+        out = put_hex_byte(put_span(out, SPAN("%")), lead);
     *text = span_skip(*text, length ? length : 1);
     return out;
 }
@@ -118,23 +188,14 @@ char *put_printable(char *out, struct span text)
     return out;
 }
 
-static void append_quoted(struct buffer *out, struct span text, bool keep_controls)
+static void append_quoted(struct buffer *out, struct span text)
 {
     format_text(out, "\"");
     while (text.length) {
         char character[4];
-        unsigned char lead = (unsigned char)text.data[0];
-        if (lead == '"' || lead == '\\')
+        if (text.data[0] == '"' || text.data[0] == '\\')
             format_text(out, "\\");
-        if (!keep_controls) {
-            buffer_append(out, span_between(character, put_next_character(character, &text)));
-            continue;
-        }
-        if (lead < ' ')
-            buffer_printf(out, "\\u%04x", lead);
-        else
-            buffer_append(out, (struct span){text.data, 1});
-        text = span_skip(text, 1);
+        buffer_append(out, span_between(character, put_next_character(character, &text)));
     }
     format_text(out, "\"");
 }
@@ -143,7 +204,7 @@ void format_string(struct buffer *out, const char *prefix, const char *text)
 {
     format_text(out, prefix);
     if (text)
-        append_quoted(out, span_of(text), false);
+        append_quoted(out, span_of(text));
     else
         format_text(out, "null");
 }
@@ -155,5 +216,11 @@ void format_json_text(struct buffer *out, const char *prefix, struct span text)
     for (size_t length; rest.length && (length = utf8_decode(rest, &code)) > 0;)
         rest = span_skip(rest, length);
     format_text(out, prefix);
-    append_quoted(out, text, rest.length == 0);
+    char *room = rest.length ? NULL : buffer_reserve(out, JSON_GROWTH * text.length + 2);
+    if (!room) {
+        append_quoted(out, text);
+        return;
+    }
+    out->length += (size_t)(put_json_text(room, text.data ? text : SPAN("")) - room);
+    out->data[out->length] = '\0';
 }

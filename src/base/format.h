@@ -52,3 +52,11 @@ enum { PRINTABLE_GROWTH = 3 };
 /* Copies `text`, with %XX for each byte of a control character or of bad UTF-8, and returns the
  * end. It may grow by a factor of PRINTABLE_GROWTH. */
 char *put_printable(char *out, struct span text);
+
+enum { JSON_GROWTH = 6 };
+
+/* A JSON string in which each byte that is not UTF-8 is U+FFFD, or null for an absent span. Its
+ * text may grow by a factor of JSON_GROWTH. */
+char *put_json_text(char *out, struct span text);
+/* As web servers' logs have it: \xHH for a quote, a backslash and all but printable ASCII. */
+char *put_log_text(char *out, struct span text);

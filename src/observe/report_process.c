@@ -13,15 +13,6 @@
 enum { STAT_NAME = 2, STAT_THREADS = 20, STAT_VIRTUAL_BYTES = 23, STAT_RESIDENT_PAGES = 24 };
 enum { STAT_SIZE_MAX = 4096 };
 
-static void write_series(struct buffer *out, const char *name, const char *type, const char *help,
-                         uint64_t value, uint64_t unit)
-{
-    format_family(out, name, type, help);
-    format_text(out, name);
-    format_decimal(out, " ", value, unit);
-    format_text(out, "\n");
-}
-
 static bool read_stat(uint64_t fields[STAT_RESIDENT_PAGES + 1])
 {
     struct buffer text = {0};
@@ -62,23 +53,23 @@ void report_process(const struct observer *observer, struct buffer *out)
     format_string(out, ",openat2=", disk_has_openat2() ? "yes" : "no");
     format_text(out, "} 1\n");
 
-    write_series(out, "process_cpu_seconds_total", "counter", "User and system CPU time.",
-                 clock_read(CLOCK_PROCESS_CPUTIME_ID), NS_PER_S);
-    write_series(out, "process_start_time_seconds", "gauge", "Start time, since the epoch.",
-                 observer->start_time, NS_PER_S);
+    format_series(out, "process_cpu_seconds_total", "counter", "User and system CPU time.",
+                  clock_read(CLOCK_PROCESS_CPUTIME_ID), NS_PER_S);
+    format_series(out, "process_start_time_seconds", "gauge", "Start time, since the epoch.",
+                  observer->start_time, NS_PER_S);
     uint64_t fields[STAT_RESIDENT_PAGES + 1];
     if (read_stat(fields)) {
-        write_series(out, "process_resident_memory_bytes", "gauge", "Resident memory.",
-                     fields[STAT_RESIDENT_PAGES] * (uint64_t)sysconf(_SC_PAGESIZE), 1);
-        write_series(out, "process_virtual_memory_bytes", "gauge", "Virtual memory.",
-                     fields[STAT_VIRTUAL_BYTES], 1);
-        write_series(out, "process_threads", "gauge", "Threads.", fields[STAT_THREADS], 1);
+        format_series(out, "process_resident_memory_bytes", "gauge", "Resident memory.",
+                      fields[STAT_RESIDENT_PAGES] * (uint64_t)sysconf(_SC_PAGESIZE), 1);
+        format_series(out, "process_virtual_memory_bytes", "gauge", "Virtual memory.",
+                      fields[STAT_VIRTUAL_BYTES], 1);
+        format_series(out, "process_threads", "gauge", "Threads.", fields[STAT_THREADS], 1);
     }
     uint64_t descriptors = count_descriptors();
     if (descriptors)
-        write_series(out, "process_open_fds", "gauge", "Open file descriptors.", descriptors, 1);
+        format_series(out, "process_open_fds", "gauge", "Open file descriptors.", descriptors, 1);
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        write_series(out, "process_max_fds", "gauge", "The limit on open file descriptors.",
-                     limit.rlim_cur, 1);
+        format_series(out, "process_max_fds", "gauge", "The limit on open file descriptors.",
+                      limit.rlim_cur, 1);
 }

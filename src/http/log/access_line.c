@@ -1,13 +1,9 @@
 #include "http/log/access_line.h"
 
-#include "base/clock.h"
-#include "base/encoding.h"
+#include "base/format.h"
 #include "http/syntax/syntax.h"
 
-/* Everything but the client's text, and the most that one byte of that text can become. */
-enum { FIXED_TEXT_MAX = 640, ESCAPE_MAX = 6 };
-
-static const char hex_digits[] = "0123456789ABCDEF";
+enum { FIXED_TEXT_MAX = 640 }; /* everything but the client's text */
 
 static const struct span version_names[] = {
     [HTTP_1_0] = SPAN_INIT("HTTP/1.0"),
@@ -15,75 +11,9 @@ static const struct span version_names[] = {
     [HTTP_2] = SPAN_INIT("HTTP/2.0"),
 };
 
-static bool is_plain(uint8_t byte)
-{
-    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
-}
-
-/* Copies the leading bytes that need no escape in either format, and takes them off `text`. */
-static char *put_plain(char *out, struct span *text)
-{
-    size_t count = 0;
-    while (count < text->length && is_plain((uint8_t)text->data[count]))
-        count++;
-    out = put_span(out, (struct span){text->data, count});
-    *text = span_skip(*text, count);
-    return out;
-}
-
-static char *put_hex_byte(char *out, uint8_t byte)
-{
-    *out++ = hex_digits[byte >> 4];
-    *out++ = hex_digits[byte & 0xf];
-    return out;
-}
-
 static char *put_combined_text(char *out, struct span text)
 {
-    if (text.length == 0)
-        return put_span(out, SPAN("-"));
-    for (out = put_plain(out, &text); text.length > 0; out = put_plain(out, &text)) {
-        out = put_hex_byte(put_span(out, SPAN("\\x")), (uint8_t)text.data[0]);
-        text = span_skip(text, 1);
-    }
-    return out;
-}
-
-/* Terminals act on these, and some readers take them for the end of a line. */
-static bool is_control(uint32_t code)
-{
-    return code < 0xa0 || code == 0x2028 || code == 0x2029;
-}
-
-static char *put_json_character(char *out, struct span *text)
-{
-    uint32_t code;
-    size_t length = utf8_decode(*text, &code);
-    if (length == 0) {
-        out = put_span(out, SPAN("\\uFFFD"));
-        length = 1;
-    } else if (code == '"' || code == '\\') {
-        *out++ = '\\';
-        *out++ = (char)code;
-    } else if (is_control(code)) {
-        out = put_hex_byte(put_span(out, SPAN("\\u")), (uint8_t)(code >> 8));
-        out = put_hex_byte(out, (uint8_t)code);
-    } else {
-        out = put_span(out, (struct span){text->data, length});
-    }
-    *text = span_skip(*text, length);
-    return out;
-}
-
-static char *put_json_text(char *out, struct span text)
-{
-    if (!text.data)
-        return put_span(out, SPAN("null"));
-    *out++ = '"';
-    for (out = put_plain(out, &text); text.length > 0; out = put_plain(out, &text))
-        out = put_json_character(out, &text);
-    *out++ = '"';
-    return out;
+    return text.length ? put_log_text(out, text) : put_span(out, SPAN("-"));
 }
 
 static char *put_thousandths(char *out, unsigned thousandths)
@@ -199,7 +129,7 @@ size_t access_line_bound(const ph_request *request)
     const struct http_head *head = &request->head;
     size_t sent = head->host.length + head->method_text.length + head->target.length +
                   head->fields[FIELD_REFERER].length + head->fields[FIELD_USER_AGENT].length;
-    return FIXED_TEXT_MAX + ESCAPE_MAX * sent;
+    return FIXED_TEXT_MAX + JSON_GROWTH * sent;
 }
 
 char *put_access_line(char *out, struct access_formatter *formatter, const ph_request *request,
