@@ -80,7 +80,9 @@ static void finish_job(struct task *task)
     struct job *job = job_of(task);
     job->loop->pool.unfinished--;
     job->loop->refs--;
-    meter_job_finished(job->loop->meter, job);
+    meter_job_finished(
+        job->loop->meter, task->name,
+        &(struct job_times){job->queued_at, job->started_at, job->finished_at, job->thread});
     job->on_done(task);
 }
 
@@ -129,6 +131,14 @@ size_t pool_backlog(const ph_loop *loop)
 {
     const struct pool *pool = &loop->pool;
     return pool->unfinished > pool->thread_limit ? pool->unfinished - pool->thread_limit : 0;
+}
+
+struct pool_load loop_pool_load(const ph_loop *loop)
+{
+    uint64_t threads = loop->pool.thread_limit;
+    uint64_t jobs = counter_get(&loop->meter->jobs);
+    uint64_t running = jobs < threads ? jobs : threads;
+    return (struct pool_load){threads, running, jobs - running};
 }
 
 void pool_init(struct pool *pool, unsigned thread_limit)

@@ -92,6 +92,13 @@ unsigned pool_size(const ph_loop *loop);
 /* Jobs submitted whose `done` has not run, beyond the number of pool threads. */
 size_t pool_backlog(const ph_loop *loop);
 
+struct pool_load {
+    uint64_t threads, running, queued;
+};
+
+/* Any thread. */
+struct pool_load loop_pool_load(const ph_loop *loop);
+
 /* Restarts the timer with another delay, or with the old one if memory is short. */
 void timer_restart(ph_timer *timer, uint32_t ms);
 /* Disarms the timer. Unlike ph_timer_clear, it may be restarted. */

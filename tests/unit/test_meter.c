@@ -1,5 +1,6 @@
 /* The meter, on a real loop, against faults whose size and place are known. */
 #include "loop/meter/read.h"
+#include "loop/task.h"
 
 #include <errno.h>
 #include <pthread.h>

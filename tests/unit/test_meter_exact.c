@@ -1,5 +1,6 @@
 /* The meter, on a clock that only the callbacks move. */
 #include "loop/meter/read.h"
+#include "loop/task.h"
 #include "loop_fixture.h"
 
 #include <setjmp.h>

@@ -2,6 +2,7 @@
 #include "base/thread.h"
 #include "base/whole_file.h"
 #include "loop/meter/read.h"
+#include "loop/task.h"
 #include "loop_fixture.h"
 #include "observe/stacks/stacks.h"
 

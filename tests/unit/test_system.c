@@ -2,6 +2,7 @@
  * tests that need a control group of their own are skipped where none can be made. */
 #include "base/thread.h"
 #include "loop/meter/read.h"
+#include "loop/task.h"
 #include "loop_fixture.h"
 #include "observe/system/system.h"
 
@@ -214,7 +215,7 @@ static enum stall_cause explained(uint64_t cpu, uint64_t run_delay, uint64_t asl
     stall.cause = stall_apportion(stall.duration, cpu, run_delay, 50, stall.cause_ns);
     stall_explain(&stall, throttled, frozen, 50);
     uint64_t sum = 0;
-    for (int cause = 0; cause < CAUSE_ALL; cause++)
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
         sum += stall.cause_ns[cause];
     assert_int_equal(sum, stall.duration);
     return stall.cause;

@@ -180,7 +180,7 @@ static void many_delays_share_their_lists_and_fire_in_order(void **state)
     for (size_t i = 0; i < COUNT_OF(delays); i++) {
         ph_timer *timer;
         assert_int_equal(ph_set_timeout(loop, "cleared", delays[i], NULL, NULL, &timer), 0);
-        assert_int_equal(loop->timers.list_count, COUNT_OF(delays));
+        assert_int_equal(loop->timers.by_delay.count, COUNT_OF(delays));
         ph_timer_clear(timer);
         ph_timer_release(timer);
     }
@@ -188,7 +188,7 @@ static void many_delays_share_their_lists_and_fire_in_order(void **state)
     now_ms += COUNT_OF(delays) * 1024;
     timers_run(loop, now_ms * NS_PER_MS);
     assert_int_equal(fired_count, COUNT_OF(delays));
-    assert_int_equal(loop->timers.list_count, 0);
+    assert_int_equal(loop->timers.by_delay.count, 0);
     ph_loop_free(loop);
 }
 

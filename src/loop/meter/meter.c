@@ -309,9 +309,9 @@ static struct operation_figures *find_operation(struct meter *meter, const char 
     return made;
 }
 
-void meter_job_finished(struct meter *meter, const struct job *job)
+void meter_job_finished(struct meter *meter, const char *name, const struct job_times *job)
 {
-    const char *name = job->done.name ? job->done.name : other;
+    name = name ? name : other;
     uint64_t run_time = job->finished_at - job->started_at;
     struct operation_figures *operation = find_operation(meter, name);
     counter_subtract(&meter->jobs, 1);

@@ -6,11 +6,11 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/list.h"
 #include "base/span.h"
 #include "loop/meter/figures.h"
 #include "loop/meter/recorder.h"
 #include "loop/meter/stall.h"
-#include "loop/task.h"
 
 enum { ACCOUNT_WAIT = PHASE_COUNT, ACCOUNT_COUNT };
 enum { CALLBACK_NAMES_MAX = 128, NAME_SLOT_BITS = 8, OPERATIONS_MAX = 16 };
@@ -26,6 +26,11 @@ struct callback_figures {
 struct operation_figures {
     const char *name;
     struct histogram wait, run;
+};
+
+struct job_times {
+    uint64_t queued_at, started_at, finished_at;
+    unsigned thread;
 };
 
 /* Where an account stood when a pass or a drain began. */
@@ -111,7 +116,7 @@ void meter_timer_due(struct meter *meter, uint64_t deadline);
 void meter_job_submitted(struct meter *meter);
 void meter_job_cancelled(struct meter *meter);
 /* Before the job's `done`. */
-void meter_job_finished(struct meter *meter, const struct job *job);
+void meter_job_finished(struct meter *meter, const char *name, const struct job_times *job);
 
 /* From within a callback: */
 /* It turns out to be doing `name`, such as a TLS handshake. */

@@ -1,7 +1,5 @@
 #include "loop/meter/read.h"
 
-#include "loop/loop.h"
-
 #include <errno.h>
 #include <sys/eventfd.h>
 
@@ -64,14 +62,6 @@ const void *meter_find_figures(const struct meter *meter, const struct figure_ta
         if (block->table == table)
             return block->figures;
     return NULL;
-}
-
-struct pool_load loop_pool_load(const ph_loop *loop)
-{
-    uint64_t threads = loop->pool.thread_limit;
-    uint64_t jobs = counter_get(&loop->meter->jobs);
-    uint64_t running = jobs < threads ? jobs : threads;
-    return (struct pool_load){threads, running, jobs - running};
 }
 
 int meter_watch(struct meter *meter)

@@ -19,12 +19,6 @@ const struct operation_figures *meter_operation(const struct meter *meter, size_
 /* Returns NULL if the loop keeps no such figures. */
 const void *meter_find_figures(const struct meter *meter, const struct figure_table *table);
 
-struct pool_load {
-    uint64_t threads, running, queued;
-};
-
-struct pool_load loop_pool_load(const ph_loop *loop);
-
 /* Makes the caller the loop's one watcher. Returns -EBUSY, another -errno, or an eventfd that is
  * written at each stall. It belongs to the meter. */
 int meter_watch(struct meter *meter);

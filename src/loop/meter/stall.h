@@ -20,10 +20,10 @@ enum stall_cause {
     CAUSE_CPU,
     CAUSE_BLOCKED,
     CAUSE_DESCHEDULED,
-    CAUSE_COUNT,
-    CAUSE_THROTTLED = CAUSE_COUNT,
+    CAUSE_THROTTLED,
     CAUSE_STOPPED,
-    CAUSE_ALL
+    CAUSE_COUNT,
+    CAUSE_ALL = CAUSE_COUNT
 };
 
 /* As in metrics, such as "cpu". */
@@ -47,7 +47,7 @@ struct request_text request_text_read(const struct shared_request_text *shared);
 struct stall {
     uint64_t number; /* counts one loop's queued stalls from 0 */
     uint64_t start, duration;
-    uint64_t cause_ns[CAUSE_ALL], phase_ns[PHASE_COUNT];
+    uint64_t cause_ns[CAUSE_COUNT], phase_ns[PHASE_COUNT];
     uint64_t callbacks; /* of every name */
     const char *callback;
     uint64_t callback_ns;
@@ -101,7 +101,7 @@ struct stall_watch {
     _Atomic clockid_t cpu_clock;
     /* Optional. Called when the loop starts to run, and after each sleep of LONG_SLEEP or more. */
     void (*_Atomic on_wake)(void);
-    counter count[CAUSE_ALL], ns[CAUSE_ALL];
+    counter count[CAUSE_COUNT], ns[CAUSE_COUNT];
 
     /* A queue to the one thread that watches the loop. When it is full, stalls are only counted. */
     atomic_bool watched;

@@ -9,6 +9,7 @@
 #include "base/bounds.h"
 #include "base/thread.h"
 #include "loop/meter/meter.h"
+#include "loop/task.h"
 #include "observe/stacks/sample.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 
 #include "base/bounds.h"
 #include "loop/meter/read.h"
+#include "loop/task.h"
 #include "observe/system/cgroup.h"
 #include "observe/system/freezes.h"
 
