@@ -223,10 +223,11 @@ static void announce_resources(const struct daemon *daemon)
              workers, workers == 1 ? "" : "s",
              (double)capacity_cache_size(&daemon->capacity, daemon->current.config) / (1 << 20));
     bool fast_opens = disk_has_openat2();
-    log_line(fast_opens ? LOG_INFO : LOG_WARNING, "openat2 is %s",
+    log_line(fast_opens ? LOG_INFO : LOG_WARNING, "openat2 is %s; io_uring is %s",
              fast_opens ? "in use"
                         : "not available, so opening a file costs more (it needs Linux 5.12, and "
-                          "no RestrictSUIDSGID= or DynamicUser=)");
+                          "no RestrictSUIDSGID= or DynamicUser=)",
+             socket_calls_are_batched() ? "in use" : "not available");
 }
 
 static void serve(struct daemon *daemon)

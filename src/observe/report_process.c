@@ -51,6 +51,7 @@ void report_process(const struct observer *observer, struct buffer *out)
     format_string(out, "phased_build_info{version=", PACKAGE_VERSION);
     format_string(out, ",libevent=", event_get_version());
     format_string(out, ",openat2=", disk_has_openat2() ? "yes" : "no");
+    format_string(out, ",io_uring=", socket_calls_are_batched() ? "yes" : "no");
     format_text(out, "} 1\n");
 
     format_series(out, "process_cpu_seconds_total", "counter", "User and system CPU time.",

@@ -232,11 +232,15 @@ static bool hand_over(const struct intake *intake, int fd, const struct peer *pe
     return true;
 }
 
+static bool program_frees_some(const struct member *member)
+{
+    return member->release_descriptors && member->release_descriptors(member->server->arg);
+}
+
 static bool make_room(struct listener *socket)
 {
     struct member *member = container_of(socket, struct intake, listener)->member;
-    return (member->release_descriptors && member->release_descriptors(member->server->arg)) ||
-           http_server_make_room(member->server);
+    return program_frees_some(member) || http_server_make_room(member->server);
 }
 
 static void place(struct listener *socket, int fd, const struct peer *peer)
@@ -245,16 +249,18 @@ static void place(struct listener *socket, int fd, const struct peer *peer)
     ph_http_server *server = intake->member->server;
     /* The kernel gives out the lowest free number, so a copy has the one that was just freed. */
     while (fd >= intake->member->first_reserved_fd) {
-        int moved = make_room(socket) ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+        bool freed = program_frees_some(intake->member) ||
+                     http_server_free_descriptor(server, peer, intake->flags);
+        int moved = freed ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
+        if (freed && moved < 0) /* another thread was quicker */
+            count_hit(server, HIT_DESCRIPTORS);
         close(fd);
         fd = moved;
     }
-    if (fd < 0) {
+    if (fd < 0)
         counter_add(&server->figures->accepted, 1);
-        count_hit(server, HIT_CONNECTIONS);
-    } else if (!hand_over(intake, fd, peer)) {
+    else if (!hand_over(intake, fd, peer))
         http_server_adopt(server, fd, peer, intake->flags);
-    }
 }
 
 /* This and the next are called with the lock held. */
