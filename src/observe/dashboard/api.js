@@ -1,4 +1,5 @@
 // Requests to the admin listener. Paths are relative, so the pages also work behind a proxy.
+import { printable } from "./format.js";
 
 const TOKEN_KEY = "phased-token";
 
@@ -15,6 +16,9 @@ export class Refusal extends Error {
     this.body = body;
   }
 }
+
+export const reasonFor = (failure) =>
+  failure instanceof Refusal ? printable(failure.message) : "phased is not answering";
 
 export const hasToken = () => sessionStorage.getItem(TOKEN_KEY) !== null;
 export const setToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);

@@ -1,13 +1,30 @@
-// A chart over time. Its legend reads out the second under the pointer, or under the arrow keys.
+// A chart over time. Its legend reads out the sample under the pointer, or under the arrow keys.
 import { html, indexAfterKey, setText, svg } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, day, moment } from "./format.js";
 import { lines, roundUp, scales, stacked } from "./plot.js";
 
 const MARGIN = { left: 54, right: 6, top: 10, bottom: 20 };
-const TICK_SECONDS = [5, 10, 15, 30, 60, 120, 300];
+const [MINUTE, HOUR, DAY] = [60e3, 3600e3, 86400e3];
+const TICK_STEPS = [
+  ...[5e3, 10e3, 15e3, 30e3],
+  ...[1, 2, 5, 10, 15, 30].map((count) => count * MINUTE),
+  ...[1, 2, 3, 6, 12, 24, 48, 72].map((count) => count * HOUR),
+];
 const TICK_PIXELS = 90;
 // A marker can be wider than its sample, so the pointer this near to one means that sample.
 const MARKER_REACH = 6;
+
+// Round times of the local clock, each with its label: the date at midnight.
+function timeTicks(from, to, step) {
+  const offsetAt = (time) => MINUTE * new Date(time).getTimezoneOffset();
+  const ticks = [];
+  for (let local = Math.ceil((from - offsetAt(from)) / step) * step; ; local += step) {
+    const time = local + offsetAt(local + offsetAt(from));
+    if (time > to) return ticks;
+    const label = local % DAY ? clock(time).slice(0, step < MINUTE ? 8 : 5) : day(time).slice(5);
+    ticks.push({ time, label });
+  }
+}
 
 export class Chart {
   // A series is {name, colour, pick(sample)}. The value axis reaches `leastTop` at least.
@@ -59,9 +76,10 @@ export class Chart {
 
   point(sample) {
     this.pointedAt = sample?.end;
-    setText(this.when, sample ? clock(sample.end) : this.hint);
+    const gap = sample?.isGap ? `not recorded from ${moment(sample.start)} to ` : "";
+    setText(this.when, sample ? `${gap}${moment(sample.end)}` : this.hint);
     this.series.forEach(({ pick }, i) => {
-      setText(this.values[i], sample ? this.format(pick(sample)) : "");
+      setText(this.values[i], sample && !gap ? this.format(pick(sample)) : "");
       this.values[i].parentNode.hidden =
         this.isStacked && !(sample ? pick(sample) : this.samples.some(pick));
     });
@@ -89,32 +107,27 @@ export class Chart {
   }
 
   timeAxis(from, to, box) {
-    const fits = (seconds) => (box.width * 1000 * seconds) / (to - from) >= TICK_PIXELS;
-    const step = 1000 * (TICK_SECONDS.find(fits) ?? TICK_SECONDS.at(-1));
-    const ticks = [];
-    for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
-      const x = this.scale.x(time);
-      if (x < box.left + box.width - 24)
-        ticks.push(
-          svg("text", { class: "time-tick", x, y: box.upper + box.height + 15 }, clock(time)),
-        );
-    }
-    return ticks;
+    const fits = (step) => (box.width * step) / (to - from) >= TICK_PIXELS;
+    const y = box.upper + box.height + 15;
+    return timeTicks(from, to, TICK_STEPS.find(fits) ?? TICK_STEPS.at(-1))
+      .map(({ time, label }) => ({ x: this.scale.x(time), label }))
+      .filter(({ x }) => x < box.left + box.width - 24)
+      .map(({ x, label }) => svg("text", { class: "time-tick", x, y }, label));
   }
 
   marker(sample) {
     return svg("path", { class: "marker", d: `M${this.middleOf(sample) - 4},0h8l-4,7z` });
   }
 
-  band(kind, { since, until }, box) {
+  band({ kind, since, until }, box) {
     const x = this.scale.x(since);
     const width = Math.max(2, this.scale.x(until) - x);
     return svg("rect", { class: kind, x, width, y: box.upper, height: box.height });
   }
 
-  // `onChoose({since, until})` hears of a click, or of Enter, and `chosen` is such a stretch to
-  // shade. `isMarked(sample)` puts a triangle above a sample.
-  show({ samples, from, to, chosen, onChoose, isMarked = () => false }) {
+  // `onChoose({since, until})` hears of a click, or of Enter. `bands` are stretches to shade, each
+  // {kind, since, until}. `isMarked(sample)` puts a triangle above a sample.
+  show({ samples, from, to, bands, onChoose, isMarked = () => false }) {
     this.onChoose = onChoose;
     const { width, height } = this.plot.getBoundingClientRect();
     const box = {
@@ -132,7 +145,9 @@ export class Chart {
       ...this.valueAxis(top, box),
       ...this.timeAxis(from, to, box),
       ...(this.isStacked ? stacked : lines)(this.series, samples, this.scale),
-      ...(chosen?.until > from && chosen.since < to ? [this.band("chosen", chosen, box)] : []),
+      ...bands
+        .filter(({ since, until }) => until > from && since < to)
+        .map((band) => this.band(band, box)),
       this.cursor,
       ...this.marked.map((sample) => this.marker(sample)),
     );

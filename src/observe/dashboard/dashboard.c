@@ -14,11 +14,15 @@
     X(chart_js, "chart.js", SCRIPT)                                                                \
     X(dom_js, "dom.js", SCRIPT)                                                                    \
     X(drawings_css, "drawings.css", CSS)                                                           \
+    X(explanation_js, "explanation.js", SCRIPT)                                                    \
+    X(facts_js, "facts.js", SCRIPT)                                                                \
+    X(feed_js, "feed.js", SCRIPT)                                                                  \
     X(figures_js, "figures.js", SCRIPT)                                                            \
     X(format_js, "format.js", SCRIPT)                                                              \
     X(frame_js, "frame.js", SCRIPT)                                                                \
     X(history_js, "history.js", SCRIPT)                                                            \
     X(icon_svg, "icon.svg", SVG)                                                                   \
+    X(incidents_js, "incidents.js", SCRIPT)                                                        \
     X(layout_css, "layout.css", CSS)                                                               \
     X(main_js, "main.js", SCRIPT)                                                                  \
     X(phases_js, "phases.js", SCRIPT)                                                              \

@@ -1,12 +1,19 @@
 // What /stats says: the ring, the tiles, the latency split and the pool.
+import { reasonFor } from "./api.js";
 import { byId, cssPercent, html, setText, syncRows } from "./dom.js";
-import { amount, counted, duration, percent } from "./format.js";
+import { amount, counted, duration, moment, percent } from "./format.js";
 import { ALL_PHASES, phaseName } from "./phases.js";
 import { Ring } from "./ring.js";
-import { PERIODS } from "./view.js";
+import { PERIODS, isLive } from "./view.js";
 
 const ring = new Ring(byId("ring"));
 
+const TILES = [
+  ["rate", amount],
+  ["request-p99", duration],
+  ["lag-p99", duration],
+  ["lag-max", duration],
+];
 const LATENCY_PARTS = [
   ["duration_ms", "Whole request", "request"],
   ["loop_wait_ms", "Waiting for the loop", "lag"],
@@ -53,21 +60,41 @@ function showLatency(requests) {
   );
 }
 
-export function showFigures({ stats, view }) {
+function showTiles(figures, { view, stored }) {
+  const summary = stored.answer?.summary;
+  const recordedSeconds = stored.answer?.seconds.reduce((sum, seconds) => sum + seconds, 0);
+  const { requests, lag_ms: lag } = figures;
+  const values = isLive(view)
+    ? [requests.per_second, requests.duration_ms.p99, lag.p99, lag.max]
+    : recordedSeconds && [
+        summary.requests / recordedSeconds,
+        summary.request_p99_ms,
+        summary.lag_p99_ms,
+        summary.lag_max_ms,
+      ];
+  TILES.forEach(([id, format], i) => setText(byId(id), values ? format(values[i]) : "–"));
+  const { name } = PERIODS[view.period];
+  const period = view.end ? `the ${name} up to ${moment(view.end)}` : `last ${name}`;
+  for (const label of document.querySelectorAll(".shown-period")) setText(label, period);
+  setText(
+    byId("stored-problem"),
+    stored.failure ? `No history: ${reasonFor(stored.failure)}.` : "",
+  );
+}
+
+export function showFigures(state) {
+  const { stats, view } = state;
   const figures = stats.workers.find(({ id }) => id === view.worker) ?? stats.total;
   const { requests, pool } = figures;
   const blocked =
     figures === stats.total ? stats.workers.find((one) => one.blocked)?.blocked : figures.blocked;
   showRing(figures, blocked);
+  showTiles(figures, state);
   showLatency(requests);
   const { name } = Object.values(PERIODS).find(({ seconds }) => seconds === stats.window_seconds);
   for (const label of document.querySelectorAll(".stats-period")) setText(label, `last ${name}`);
   const texts = {
     about: `${stats.version} · ${counted(stats.workers.length, "worker")} · up ${duration(1000 * Math.ceil(stats.uptime_seconds))}`,
-    rate: amount(requests.per_second),
-    "request-p99": duration(requests.duration_ms.p99),
-    "lag-p99": duration(figures.lag_ms.p99),
-    "lag-max": duration(figures.lag_ms.max),
     connections: amount(figures.connections),
     turns: amount(figures.iterations / (stats.covered_seconds || 1)),
     lateness: duration(figures.timer_lateness_ms.p99),

@@ -41,7 +41,7 @@ export const moment = (time) =>
   day(time) === day(Date.now()) ? clock(time) : `${day(time)} ${clock(time)}`;
 
 export const stretch = ({ since, until }) =>
-  `from ${moment(since)} to ${day(since) === day(until) ? clock(until) : moment(until)}`;
+  `${moment(since)} to ${day(since) === day(until) ? clock(until) : moment(until)}`;
 
 // The last millisecond of the minute or second that `text` names, or undefined. Without a date,
 // that is the last time up to `now` that the local clock read so.

@@ -4,11 +4,15 @@ dashboard_assets = \
 	src/observe/dashboard/chart.js \
 	src/observe/dashboard/dom.js \
 	src/observe/dashboard/drawings.css \
+	src/observe/dashboard/explanation.js \
+	src/observe/dashboard/facts.js \
+	src/observe/dashboard/feed.js \
 	src/observe/dashboard/figures.js \
 	src/observe/dashboard/format.js \
 	src/observe/dashboard/frame.js \
 	src/observe/dashboard/history.js \
 	src/observe/dashboard/icon.svg \
+	src/observe/dashboard/incidents.js \
 	src/observe/dashboard/index.html \
 	src/observe/dashboard/layout.css \
 	src/observe/dashboard/main.js \

@@ -1,16 +1,20 @@
 // Holds the dashboard's state, refreshes it every second, and wires the controls to it.
-import { ask, download, hasToken } from "./api.js";
+import { Refusal, ask, download, hasToken, periodQuery } from "./api.js";
 import { showBanner } from "./banner.js";
 import { byId, onChange, setText, syncOptions } from "./dom.js";
+import { Feed } from "./feed.js";
 import { showFigures } from "./figures.js";
 import { startFrame } from "./frame.js";
 import { extendHistory } from "./history.js";
-import { fetchStall, fetchStalls } from "./stall-store.js";
+import { listenToIncidents, question, showIncidents } from "./incidents.js";
+import { fetchStall, fetchStalls, knownStall, remember } from "./stall-store.js";
 import { chosenStall, listenToStalls, showStalls } from "./stalls.js";
 import { showTrends } from "./trends.js";
-import { PERIODS, putInAddress, viewInAddress } from "./view.js";
+import { PERIODS, isLive, liveSeconds, putInAddress, shownPeriod, viewInAddress } from "./view.js";
 
 const REFRESH_MS = 1000;
+const STORED_REFRESH_MS = 5000;
+const CHART_POINTS = 300;
 // The admin listener has a thread of its own, so silence this long is about the whole process.
 const LATE_MS = 1200;
 
@@ -20,8 +24,24 @@ const state = {
   slots: [],
   failure: undefined,
   isLate: false,
-  isComplete: false, // the daemon has answered for this view
+  stallsAnswer: undefined, // for this view
+  stallsFailure: undefined,
+  stored: new Feed("history", render),
+  incidents: new Feed("incidents", () => {
+    followWhy();
+    render();
+  }),
+  why: new Feed("why", (answer) => {
+    answer?.stalls.forEach(remember);
+    render();
+  }),
   paused: false,
+
+  // The stretch that the user wants explained: a chart's, or the chosen stall's.
+  get asked() {
+    const stall = knownStall(this.view.stall);
+    return this.view.at ?? (stall && { since: stall.start, until: Math.ceil(stall.end) });
+  },
 };
 
 const actions = {
@@ -34,29 +54,49 @@ function render() {
   if (stats || state.failure || state.isLate) showBanner(state);
   byId("panels").hidden = !stats;
   byId("period").value = view.period;
+  byId("to-now").hidden = !view.end;
   setText(byId("pause"), state.paused ? "Resume" : "Pause");
   if (!stats) return;
   const workers = stats.workers.map(({ id }) => [id, `Worker ${id}`]);
   syncOptions(byId("worker"), [["all", "All workers"], ...workers], view.worker);
   showFigures(state);
   showTrends(state, actions);
+  showIncidents(state, actions);
   showStalls(state, changeView);
   // A program that only borrows the admin endpoints has no scenarios.
   byId("pages").hidden = !stats.routes.includes("/scenario/examples");
   byId("to-visualiser").href = `visualiser${view.worker === "all" ? "" : `#worker=${view.worker}`}`;
 }
 
-async function fetchStats(period) {
+function followWhy() {
+  const [subject, query] = question(state);
+  state.why.follow(subject, query, REFRESH_MS * 2);
+}
+
+function followHistory() {
+  const { worker, period, end } = state.view;
+  const query = periodQuery(shownPeriod(state));
+  const maxAgeMs = isLive(state.view) ? REFRESH_MS : STORED_REFRESH_MS;
+  state.stored.follow(
+    isLive(state.view) ? undefined : [worker, period, end],
+    { ...query, points: CHART_POINTS, worker: worker === "all" ? undefined : worker },
+    maxAgeMs,
+  );
+  state.incidents.follow([period, end], query, maxAgeMs);
+  followWhy();
+}
+
+async function fetchStats(view) {
   const lateness = setTimeout(() => {
     state.isLate = true;
     render();
   }, LATE_MS);
-  const query = { window: PERIODS[period].seconds };
+  const query = { window: liveSeconds(view) };
   return ask("stats", { query }).finally(() => clearTimeout(lateness));
 }
 
 async function fetchFigures(view) {
-  const stats = await fetchStats(view.period);
+  const stats = await fetchStats(view);
   const restarted = stats.start_time !== state.stats?.start_time;
   const slots = await extendHistory(restarted ? [] : state.slots, Date.parse(stats.time));
   return { stats, slots };
@@ -64,22 +104,27 @@ async function fetchFigures(view) {
 
 async function fetchChosenStalls({ stats, view }) {
   const { worker, upTo, at } = view;
-  await Promise.all([
+  const [listed, clicked] = await Promise.all([
     fetchStalls({ worker, until: upTo ?? (state.paused ? Date.parse(stats.time) : undefined) }),
     at && fetchStalls({ worker, ...at }),
   ]);
   const key = view.stall ?? chosenStall({ stats, view })?.key;
   if (key) await fetchStall(key);
+  return { stallsAnswer: clicked ?? listed, stallsFailure: undefined };
 }
 
 // A paused page keeps its figures, unless they are for another period.
 async function fetchNews() {
   let { view } = state;
-  const keepsFigures = state.paused && state.stats.window_seconds === PERIODS[view.period].seconds;
+  const keepsFigures = state.paused && state.stats.window_seconds === liveSeconds(view);
   const { stats, slots } = keepsFigures ? state : await fetchFigures(view);
   if (!stats.workers.some(({ id }) => id === view.worker)) view = { ...view, worker: "all" };
-  await fetchChosenStalls({ stats, view });
-  return { view, stats, slots, failure: undefined, isComplete: true };
+  // Stalls come from the stored history, which can fail alone.
+  const stalls = await fetchChosenStalls({ stats, view }).catch((stallsFailure) => {
+    if (keepsFigures && !(stallsFailure instanceof Refusal)) throw stallsFailure;
+    return { stallsFailure };
+  });
+  return { view, stats, slots, ...stalls, failure: undefined };
 }
 
 let timer;
@@ -96,14 +141,16 @@ async function refresh() {
   if (turn !== latestRefresh) return;
   if (!document.hidden && !state.paused) timer = setTimeout(refresh, REFRESH_MS);
   Object.assign(state, news, { isLate: false });
+  if (!state.failure) followHistory();
   render();
 }
 
 // What the page knows is shown at once, and the daemon's answer follows.
 function changeView(changes) {
   state.view = { ...state.view, ...changes };
-  state.isComplete = false;
+  state.stallsAnswer = undefined;
   putInAddress(state.view);
+  if (state.stats) followHistory();
   render();
   return refresh();
 }
@@ -115,7 +162,7 @@ function chooseWorker(worker) {
 
 async function explainStretch(at) {
   await changeView({ at, upTo: at.until, stall: undefined });
-  byId("stalls").scrollIntoView({ block: "nearest" });
+  byId("incidents").scrollIntoView({ block: "nearest" });
 }
 
 function togglePause() {
@@ -139,11 +186,13 @@ syncOptions(
 );
 onChange("worker", (value) => chooseWorker(value === "all" ? value : Number(value)));
 onChange("period", (period) => changeView({ period }));
+byId("to-now").addEventListener("click", () => changeView({ end: undefined }));
 byId("pause").addEventListener("click", togglePause);
 byId("raw-links").addEventListener("click", saveRawAnswer);
 document.addEventListener("visibilitychange", () => document.hidden || state.paused || refresh());
 window.addEventListener("hashchange", () => changeView(viewInAddress()));
 window.addEventListener("resize", render);
+listenToIncidents(state, changeView);
 listenToStalls(state, changeView);
 startFrame(refresh);
 refresh();

@@ -15,7 +15,7 @@ const keyOf = ({ id, time }) => `${id}-${Date.parse(time)}`;
 const idIn = (key) => key.split("-")[0];
 export const startIn = (key) => Number(key.split("-")[1]);
 
-function remember(news) {
+export function remember(news) {
   const key = keyOf(news);
   const start = startIn(key);
   const stall = { ...known.get(key), ...news, key, start, end: start + news.ms };
@@ -67,8 +67,10 @@ export async function fetchStalls({ worker, ...period }) {
     worker: worker === "all" ? undefined : worker,
     limit: STALLS_LISTED + 1,
   };
-  (await ask("stalls", { query })).stalls.forEach(remember);
+  const answer = await ask("stalls", { query });
+  answer.stalls.forEach(remember);
   fetchTimelines();
+  return answer;
 }
 
 export async function tracePath(key) {

@@ -1,23 +1,28 @@
 // The list of stalls, newest first, beside the one that is chosen.
-import { Refusal, download } from "./api.js";
+import { download, reasonFor } from "./api.js";
 import { byId, chooseWithArrows, html, markChosen, redraw, setText, syncRows } from "./dom.js";
-import { duration, moment, parseMoment, printable, stretch } from "./format.js";
+import { code, notice } from "./facts.js";
+import { counted, duration, moment, parseMoment, printable, stretch } from "./format.js";
 import { phaseName, phaseTag } from "./phases.js";
 import { STALLS_LISTED, knownStall, knownStalls, startIn, tracePath } from "./stall-store.js";
-import { causeTag, describeStall } from "./timeline.js";
+import { describeStall, stallCauseTag } from "./timeline.js";
 
 const rows = byId("stall-rows");
 const upToField = byId("stalls-until");
 let shownUpTo;
 let oldestListed;
 
-// The stalls that /stats shows in progress, less any that has since been heard of as ended.
+// The stalls that /stats shows in progress. One that /stalls has listed too is given as it is there.
 function stallsInProgress({ stats, view }) {
-  const now = Date.parse(stats.time);
   return stats.workers
     .filter(({ id, blocked }) => blocked && (view.worker === "all" || view.worker === id))
-    .filter(({ id }) => knownStalls({ worker: id, since: now, until: now }).length === 0)
-    .map(({ id, blocked }) => ({ ...blocked, worker: id, start: now - blocked.ms }));
+    .map(({ id: worker, blocked }) => {
+      const start = Date.parse(stats.time) - blocked.ms;
+      const early = start + stats.stall_threshold_ms / 2;
+      return (
+        knownStalls({ worker, since: early, until: early })[0] ?? { ...blocked, worker, start }
+      );
+    });
 }
 
 // The one that was picked; else the longest in the clicked stretch; else the first of the list.
@@ -30,18 +35,28 @@ export function chosenStall(state) {
 }
 
 function makeRow(stall, changeView) {
-  const what = [stall.callback, stall.request].filter(Boolean).map(printable).join(" · ");
   return html(
     "tr",
     { onclick: () => changeView({ stall: stall.key, at: undefined }) },
     html("th", { scope: "row" }, html("button", {}, moment(stall.time))),
     html("td", { class: "number optional" }, String(stall.worker)),
-    html("td", { class: "number strong" }, duration(stall.ms)),
-    html("td", {}, causeTag(stall.cause)),
-    html("td", {}, phaseTag(stall.phase)),
-    html("td", { class: "clipped code optional", title: what }, what),
+    html("td", { class: "number strong" }),
+    html("td"),
+    html("td"),
+    html("td", { class: "clipped code optional" }),
     html("td", { class: "number optional" }),
   );
+}
+
+// Any of these may change while a stall is in progress.
+function updateRow(row, stall) {
+  const [, , length, cause, phase, callback, delayed] = row.cells;
+  setText(length, duration(stall.ms));
+  redraw(cause, [stall.cause, stall.in_progress, stall.unfinished], () => [stallCauseTag(stall)]);
+  redraw(phase, stall.phase, () => [phaseTag(stall.phase)]);
+  callback.title = [stall.callback, stall.request].filter(Boolean).map(printable).join(" · ");
+  setText(callback, callback.title);
+  setText(delayed, stall.delayed_requests.toLocaleString("en"));
 }
 
 function traceButton({ key }) {
@@ -50,36 +65,37 @@ function traceButton({ key }) {
     try {
       await download(await tracePath(key), `phased-stall-${key}.json`);
     } catch (error) {
-      const reason = error instanceof Refusal ? error.message : "phased is not answering";
-      setText(problem, `No trace: ${printable(reason)}.`);
+      setText(problem, `No trace: ${reasonFor(error)}.`);
     }
   };
   const button = html("button", { id: "stall-trace", onclick: save }, "Save a trace for Perfetto");
   return html("div", { class: "controls" }, button, problem);
 }
 
-const notice = (heading, ...text) => [html("h3", {}, heading), html("p", {}, ...text)];
-
-function describeChoice(stall, { view, isComplete }) {
+function describeChoice(stall, { view, stallsAnswer }) {
   if (stall?.key) return [...describeStall(stall, stall.timeline ?? []), traceButton(stall)];
   if (stall)
     return notice(
       `Worker ${stall.worker} has a stall in progress`,
       `It began at ${moment(stall.start)}, and has lasted ${duration(stall.ms)} so far, in ${phaseName(stall.phase)}: `,
-      html("code", {}, printable(stall.callback)),
+      code(stall.callback),
     );
   const where = view.worker === "all" ? "" : ` on worker ${view.worker}`;
-  const when = view.stall ? `at ${moment(startIn(view.stall))}` : stretch(view.at);
-  if (!isComplete) return notice("No answer yet", `This page knows of no stall${where} ${when}.`);
+  const when = view.stall ? `at ${moment(startIn(view.stall))}` : `from ${stretch(view.at)}`;
+  if (!stallsAnswer) return notice("No answer yet", `This page knows of no stall${where} ${when}.`);
   if (view.stall) return notice("That stall is no longer kept", `It began ${when}.`);
-  return notice("None", `No stall${where} is on record ${when}.`);
+  if (stallsAnswer.dropped)
+    return notice("No longer kept", `${counted(stallsAnswer.dropped, "stall")} happened ${when}.`);
+  const heading = stallsAnswer.coverage === "none" ? "Not recorded" : "None";
+  return notice(heading, `No stall${where} is on record ${when}.`);
 }
 
-function describeList(count, { view, isComplete, failure }) {
+function describeList(count, { view, stallsAnswer, stallsFailure, failure }) {
   const upTo = view.upTo ? ` up to ${moment(view.upTo)}` : "";
   if (count > STALLS_LISTED) return `These are the newest ${STALLS_LISTED}${upTo}.`;
-  if (failure) return "Only stalls that this page has already seen are listed.";
-  if (count || !isComplete) return "";
+  if (failure ?? stallsFailure)
+    return `Only stalls that this page has seen are listed: ${reasonFor(failure ?? stallsFailure)}.`;
+  if (count || !stallsAnswer) return "";
   return view.upTo ? `None is on record${upTo}.` : "None so far.";
 }
 
@@ -103,7 +119,7 @@ export function showStalls(state, changeView) {
     listed,
     (stall) => stall.key,
     (stall) => makeRow(stall, changeView),
-    (row, stall) => setText(row.lastChild, stall.delayed_requests.toLocaleString("en")),
+    updateRow,
   );
   markChosen(rows, chosen?.key);
   showUpTo(view.upTo);
@@ -113,7 +129,12 @@ export function showStalls(state, changeView) {
   byId("stalls-newest").hidden = !(view.upTo ?? view.stall ?? view.at);
   byId("stall-list").hidden = listed.length === 0;
   byId("stall-detail").hidden = !hasChoice;
-  const subject = chosen ?? [view, state.isComplete];
+  const subject = chosen ?? [
+    view,
+    state.stallsAnswer?.coverage,
+    state.stallsAnswer?.dropped,
+    !state.stallsAnswer,
+  ];
   if (hasChoice) redraw(byId("stall-detail"), subject, () => describeChoice(chosen, state));
 }
 

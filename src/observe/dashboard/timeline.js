@@ -1,5 +1,6 @@
 // One stall: what held the loop, why, and what ran around it.
 import { cssPercent, html } from "./dom.js";
+import { causeTag, code, fact } from "./facts.js";
 import { counted, duration, moment, printable } from "./format.js";
 import { phaseName } from "./phases.js";
 
@@ -17,12 +18,12 @@ const LANES = [
 const SURROUNDINGS = 0.08;
 const LABELLED_SHARE = 0.07;
 
-export const causeTag = (cause) =>
-  html(
-    "span",
-    { class: "tag", "data-colour": cause, title: CAUSES[cause]?.meaning },
-    printable(cause),
-  );
+const isInProgress = (stall) => stall.in_progress && !stall.unfinished;
+
+export const stallCauseTag = (stall) =>
+  isInProgress(stall)
+    ? causeTag("in progress")
+    : causeTag(stall.cause, CAUSES[stall.cause]?.meaning);
 
 // Places a stretch of time, counted from the stall's start, across the lane.
 function placed(stall, startMs, ms) {
@@ -88,19 +89,30 @@ function drawTimeline(stall, timeline) {
   );
 }
 
-export function describeStall(stall, timeline) {
-  const fact = (name, ...value) => [html("dt", {}, name), html("dd", {}, ...value)];
-  const code = (text) => html("code", {}, printable(text));
-  const milliseconds = String(new Date(stall.time).getMilliseconds()).padStart(3, "0");
+function describeStack({ stack, stack_samples: samples }) {
+  const frames = stack.map((name) => html("li", {}, printable(name)));
+  const source = samples > 1 ? `; sampled ${samples} times` : "";
+  return [
+    html("ol", { class: "stack code" }, frames),
+    html("span", { class: "note" }, `innermost first${source}`),
+  ];
+}
+
+function headlineOf(stall) {
+  const [length, phase] = [duration(stall.ms), phaseName(stall.phase)];
+  if (isInProgress(stall))
+    return `Worker ${stall.worker} has a stall in progress: ${length} so far, in ${phase}`;
   const meaning = CAUSES[stall.cause]?.meaning ?? printable(stall.cause);
+  const end = stall.unfinished ? ", until the daemon died" : "";
+  return `Worker ${stall.worker} stalled for ${length} in ${phase}${end}: ${meaning}`;
+}
+
+export function describeStall(stall, timeline) {
+  const milliseconds = String(new Date(stall.time).getMilliseconds()).padStart(3, "0");
   const among =
     stall.callbacks > 1 ? `, the longest of ${stall.callbacks.toLocaleString("en")}` : "";
   return [
-    html(
-      "h3",
-      {},
-      `Worker ${stall.worker} stalled for ${duration(stall.ms)} in ${phaseName(stall.phase)}: ${meaning}`,
-    ),
+    html("h3", {}, headlineOf(stall)),
     html(
       "dl",
       { class: "facts" },
@@ -110,6 +122,8 @@ export function describeStall(stall, timeline) {
       ),
       fact("Callback", code(stall.callback), ` for ${duration(stall.callback_ms)}${among}`),
       stall.request ? fact("Request", code(stall.request)) : [],
+      stall.syscall ? fact("Asleep in", code(stall.syscall)) : [],
+      stall.stack?.length ? fact("Stack", describeStack(stall)) : [],
     ),
     drawTimeline(stall, timeline),
   ];

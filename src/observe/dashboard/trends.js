@@ -2,10 +2,11 @@
 import { Chart } from "./chart.js";
 import { byId, chooseWithArrows, html, markChosen, setText, svg, syncRows } from "./dom.js";
 import { amount, duration, percent } from "./format.js";
-import { samplesSince } from "./history.js";
+import { samplesSince, storedSamples } from "./history.js";
+import { incidentsOf } from "./incidents.js";
 import { ALL_PHASES, phaseName } from "./phases.js";
 import { lines, roundUp, scales, stacked } from "./plot.js";
-import { PERIODS } from "./view.js";
+import { isLive, liveSeconds, shownPeriod } from "./view.js";
 
 const PHASE_SERIES = ALL_PHASES.map((phase, i) => ({
   name: phaseName(phase),
@@ -32,9 +33,11 @@ const charts = [
     format: amount,
     leastTop: 2,
   }),
-  timeChart("request-chart", {
-    title: "Request duration",
-    series: [series("p99", "request", "requestP99")],
+  new Chart(byId("rate-chart"), {
+    title: "Requests",
+    series: [series("per second", "request", "requestRate")],
+    format: amount,
+    leastTop: 2,
   }),
   timeChart("pool-chart", {
     title: "Job p99",
@@ -44,9 +47,14 @@ const charts = [
     ],
   }),
 ];
+const requestChart = timeChart("request-chart", {
+  title: "Request latency",
+  hint: "click anywhere to see why; incidents are shaded",
+  series: [series("p99", "request", "requestP99")],
+});
 const lagChart = timeChart("lag-chart", {
   title: "Loop lag",
-  hint: "click a spike to see why",
+  hint: "a triangle marks a stall",
   series: [LAG_MAX, series("p99", "lag-p99", "lagP99")],
 });
 
@@ -120,14 +128,43 @@ function showWorkers({ stats, slots, view }, period, onWorker) {
   markChosen(workerRows, view.worker);
 }
 
+function livePeriod({ slots, stats, view }) {
+  const to = slots.at(-1)?.end ?? Date.parse(stats.time);
+  const recordedMs = Math.max(SHORTEST_PERIOD_MS, to - (slots[0]?.start ?? to));
+  return { from: to - Math.min(1000 * liveSeconds(view), recordedMs), to };
+}
+
+function charted(state) {
+  const { view, stored } = state;
+  if (isLive(view)) {
+    const period = livePeriod(state);
+    return { ...period, samples: samplesSince(state.slots, view.worker, period.from) };
+  }
+  const { since: from, until: to } = shownPeriod(state);
+  return { from, to, samples: stored.answer ? storedSamples(stored.answer, view.worker) : [] };
+}
+
 export function showTrends(state, { onWorker, onStretch }) {
-  const to = state.slots.at(-1)?.end ?? Date.parse(state.stats.time);
-  const recordedMs = Math.max(SHORTEST_PERIOD_MS, to - (state.slots[0]?.start ?? to));
-  const period = { from: to - Math.min(1000 * PERIODS[state.view.period].seconds, recordedMs), to };
-  const samples = samplesSince(state.slots, state.view.worker, period.from);
-  const drawing = { samples, ...period, chosen: state.view.at, onChoose: onStretch };
-  const isMarked = (sample) => sample.lagMax >= state.stats.stall_threshold_ms;
+  const { from, to, samples } = charted(state);
+  const gaps = samples.filter(({ isGap }) => isGap);
+  const bands = gaps.map(({ start, end }) => ({ kind: "gap", since: start, until: end }));
+  if (state.asked) bands.push({ kind: "chosen", ...state.asked });
+  const drawing = { from, to, samples, bands, onChoose: onStretch };
   for (const chart of charts) chart.show(drawing);
-  lagChart.show({ ...drawing, isMarked });
-  showWorkers(state, period, onWorker);
+  lagChart.show({ ...drawing, isMarked: ({ lagMax }) => lagMax >= state.stats.stall_threshold_ms });
+
+  const incidents = incidentsOf(state).map(({ since, until }) => ({
+    kind: "incident",
+    since,
+    until,
+  }));
+  const middles = incidents.map(
+    ({ since, until }) => (Math.max(since, from) + Math.min(until, to)) / 2,
+  );
+  requestChart.show({
+    ...drawing,
+    bands: [...incidents, ...bands],
+    isMarked: ({ start, end }) => middles.some((middle) => start < middle && middle <= end),
+  });
+  showWorkers(state, livePeriod(state), onWorker);
 }

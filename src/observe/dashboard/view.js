@@ -2,6 +2,7 @@
 // the same. Times are milliseconds since 1970.
 //   worker  a number, or "all"
 //   period  a key of PERIODS
+//   end     the period ends here, not now
 //   upTo    the list of stalls ends here, not at the newest
 //   at      {since, until}: the stretch of a chart that was clicked
 //   stall   the key of the chosen stall
@@ -9,8 +10,23 @@
 export const PERIODS = {
   "1m": { seconds: 60, name: "minute" },
   "5m": { seconds: 300, name: "5 minutes" },
+  "1h": { seconds: 3600, name: "hour" },
+  "6h": { seconds: 6 * 3600, name: "6 hours" },
+  "24h": { seconds: 24 * 3600, name: "24 hours" },
+  "7d": { seconds: 7 * 24 * 3600, name: "7 days" },
 };
+// The daemon has this much in memory, by worker and by the second. The rest is in its stored history.
+export const LIVE_SECONDS = 300;
 const DEFAULTS = { worker: "all", period: "1m" };
+
+export const isLive = ({ period, end }) => !end && PERIODS[period].seconds <= LIVE_SECONDS;
+
+export const liveSeconds = ({ period }) => Math.min(LIVE_SECONDS, PERIODS[period].seconds);
+
+export function shownPeriod({ view, stats }) {
+  const until = view.end ?? Date.parse(stats.time);
+  return { since: Math.max(0, until - 1000 * PERIODS[view.period].seconds), until };
+}
 
 export function viewInAddress() {
   const fields = new URLSearchParams(location.hash.slice(1));
@@ -20,6 +36,7 @@ export function viewInAddress() {
   return {
     worker: numbers("worker", /^\d{1,6}$/)[0] ?? DEFAULTS.worker,
     period: Object.hasOwn(PERIODS, fields.get("period")) ? fields.get("period") : DEFAULTS.period,
+    end: numbers("end", /^\d{1,14}$/)[0],
     upTo: numbers("upTo", /^\d{1,14}$/)[0],
     at: since <= until ? { since, until } : undefined,
     stall: text("stall", /^[1-9]\d{0,15}-\d{1,14}$/),

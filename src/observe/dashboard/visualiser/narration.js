@@ -1,8 +1,7 @@
 // Says in a sentence what a step does, and how a run ended.
-import { html } from "../dom.js";
+import { code } from "../facts.js";
 import { counted, duration, milliseconds, printable } from "../format.js";
 
-const code = (text) => html("code", {}, printable(text));
 const PLACES = {
   ticks: "the nextTick queue",
   microtasks: "the microtask queue",
