@@ -24,6 +24,54 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} answers {{ $value | humanizePercentage }} of requests with a 5xx."
 
+      # A request lasts until the kernel has its last byte. Raise the bound if many are large downloads.
+      - alert: PhasedRequestLatencyHigh
+        expr: instance:phased_http_request_duration_seconds:p99_5m > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The request p99 of {{ $labels.instance }} is over 500 ms. phasectl why names the cause."
+
+      - alert: PhasedListenQueueDrops
+        expr: increase(phased_listen_drops_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The kernel dropped connections to {{ $labels.listener }} on {{ $labels.instance }}. Their clients wait a second or more to try again."
+
+      - alert: PhasedListenQueueFilling
+        expr: phased_listen_queue_length / phased_listen_queue_limit > 0.5
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The listen queue of {{ $labels.listener }} on {{ $labels.instance }} is {{ $value | humanizePercentage }} full."
+
+      - alert: PhasedThrottled
+        expr: rate(phased_cgroup_throttled_seconds_total[5m]) > 0.01
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} keeps using up its cgroup's CPU quota. Raise the quota, or use fewer workers."
+
+      - alert: PhasedWaitingForCpu
+        expr: rate(phased_run_queue_seconds_total[5m]) > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Worker {{ $labels.worker }} of {{ $labels.instance }} waits for a CPU {{ $value | humanizePercentage }} of the time."
+
+      - alert: PhasedMajorFaults
+        expr: rate(phased_major_faults_total[5m]) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} reads its own memory back from disk {{ $value | humanize }} times a second: the machine or the cgroup is short of memory."
+
+      - alert: PhasedFrozen
+        expr: increase(phased_frozen_seconds_total[5m]) > 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} was frozen for over 1 s in 5 minutes, as by SIGSTOP, a debugger or a paused machine."
+
       - alert: PhasedStalls
         expr: sum by (job, instance, cause) (increase(phased_stall_seconds_total[5m])) > 1
         labels: {severity: warning}

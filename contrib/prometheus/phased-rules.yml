@@ -21,6 +21,10 @@ groups:
         expr: |
           histogram_quantile(0.99,
             sum by (job, le) (rate(phased_http_request_duration_seconds_bucket[5m]))) >= 0
+      - record: instance:phased_http_request_duration_seconds:p99_5m
+        expr: |
+          histogram_quantile(0.99,
+            sum by (job, instance, le) (rate(phased_http_request_duration_seconds_bucket[5m]))) >= 0
       - record: instance:phased_pool_wait_seconds:p99_5m
         expr: |
           histogram_quantile(0.99,

@@ -185,3 +185,99 @@ tests:
         exp_alerts:
           - exp_labels: {job: phased, instance: a, file: a.pem, severity: warning}
             exp_annotations: {summary: "a.pem on a has less than a week left. Renew it, then reload."}
+
+  - name: one request in fifty is slow, against one in a thousand
+    interval: 1m
+    input_series:
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="a", le="0.01"}', values: 0+980x15}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="a", le="1"}', values: 0+980x15}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="a", le="2"}', values: 0+1000x15}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="a", le="+Inf"}', values: 0+1000x15}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="b", le="0.01"}', values: 0+999x15}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="b", le="1"}', values: 0+999x15}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="b", le="2"}', values: 0+1000x15}
+      - {series: 'phased_http_request_duration_seconds_bucket{job="phased", instance="b", le="+Inf"}', values: 0+1000x15}
+    alert_rule_test:
+      - {alertname: PhasedRequestLatencyHigh, eval_time: 3m}
+      - alertname: PhasedRequestLatencyHigh
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: "The request p99 of a is over 500 ms. phasectl why names the cause."}
+
+  - name: a listener drops connections now, and another did long ago
+    interval: 1m
+    input_series:
+      - {series: 'phased_listen_drops_total{job="phased", instance="a", listener="[::]:80"}', values: 0+0x13 3 3}
+      - {series: 'phased_listen_drops_total{job="phased", instance="b", listener="[::]:80"}', values: 0 40+0x14}
+    alert_rule_test:
+      - alertname: PhasedListenQueueDrops
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, listener: "[::]:80", severity: warning}
+            exp_annotations: {summary: "The kernel dropped connections to [::]:80 on a. Their clients wait a second or more to try again."}
+
+  - name: a listen queue stays over half full
+    interval: 1m
+    input_series:
+      - {series: 'phased_listen_queue_length{job="phased", instance="a", listener="[::]:80"}', values: 96+0x15}
+      - {series: 'phased_listen_queue_limit{job="phased", instance="a", listener="[::]:80"}', values: 128+0x15}
+      - {series: 'phased_listen_queue_length{job="phased", instance="b", listener="[::]:80"}', values: 96+0x15}
+      - {series: 'phased_listen_queue_limit{job="phased", instance="b", listener="[::]:80"}', values: 4096+0x15}
+    alert_rule_test:
+      - alertname: PhasedListenQueueFilling
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, listener: "[::]:80", severity: warning}
+            exp_annotations: {summary: "The listen queue of [::]:80 on a is 75% full."}
+
+  - name: the CPU quota is used up
+    interval: 1m
+    input_series:
+      - {series: 'phased_cgroup_throttled_seconds_total{job="phased", instance="a"}', values: 0+3x15}
+      - {series: 'phased_cgroup_throttled_seconds_total{job="phased", instance="b"}', values: 0+0.1x15}
+    alert_rule_test:
+      - {alertname: PhasedThrottled, eval_time: 3m}
+      - alertname: PhasedThrottled
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: "a keeps using up its cgroup's CPU quota. Raise the quota, or use fewer workers."}
+
+  - name: a worker waits for a CPU
+    interval: 1m
+    input_series:
+      - {series: 'phased_run_queue_seconds_total{job="phased", instance="a", worker="1"}', values: 0+15x15}
+      - {series: 'phased_run_queue_seconds_total{job="phased", instance="b", worker="1"}', values: 0+1x15}
+    alert_rule_test:
+      - {alertname: PhasedWaitingForCpu, eval_time: 3m}
+      - alertname: PhasedWaitingForCpu
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, worker: 1, severity: warning}
+            exp_annotations: {summary: "Worker 1 of a waits for a CPU 25% of the time."}
+
+  - name: memory is read back from disk
+    interval: 1m
+    input_series:
+      - {series: 'phased_major_faults_total{job="phased", instance="a"}', values: 0+3000x15}
+      - {series: 'phased_major_faults_total{job="phased", instance="b"}', values: 500+6x15}
+    alert_rule_test:
+      - {alertname: PhasedMajorFaults, eval_time: 3m}
+      - alertname: PhasedMajorFaults
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: "a reads its own memory back from disk 50 times a second: the machine or the cgroup is short of memory."}
+
+  - name: the process was frozen
+    interval: 1m
+    input_series:
+      - {series: 'phased_frozen_seconds_total{job="phased", instance="a"}', values: 0+0x13 3 3}
+      - {series: 'phased_frozen_seconds_total{job="phased", instance="b"}', values: 0+0x13 0.2 0.2}
+    alert_rule_test:
+      - alertname: PhasedFrozen
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: phased, instance: a, severity: warning}
+            exp_annotations: {summary: "a was frozen for over 1 s in 5 minutes, as by SIGSTOP, a debugger or a paused machine."}
