@@ -99,7 +99,7 @@ def test_the_labels_inside_the_ring_keep_apart(browser, daemon):
 def test_a_hostile_request_stays_text(browser, daemon):
     visit(browser, daemon)
     stall = {"time": "2027-01-02T14:02:07.113Z", "worker": 0, "ms": 300, "phase": "check"}
-    stall |= {"callback": MARKUP, "request": f"GET /{MARKUP}\u202e", "cause": "cpu"}
+    stall |= {"callback": MARKUP, "request": f"GET /{MARKUP}\u202e", "exact_cause": "cpu"}
     stall |= {"callback_ms": 300, "cpu_ms": 300, "delayed_requests": 1}
     event = {"kind": "callback", "name": MARKUP, "phase": "check", "start_ms": 0, "ms": 300}
     drawn = """import("./dashboard/timeline.js").then(({describeStall}) => {

@@ -19,7 +19,8 @@ def stall(daemon, scenario, worker=0, headers=None):
     """Causes a stall, and returns its record."""
 
     def listed():
-        return daemon.admin(f"/stalls?worker={worker}", headers).json()["stalls"]
+        stalls = daemon.admin(f"/stalls?worker={worker}", headers).json()["stalls"]
+        return [one for one in stalls if "scenario " in one["callback"] and not one["in_progress"]]
 
     before = len(listed())
     assert daemon.admin(f"/scenario?worker={worker}", headers, scenario).status == 200
@@ -63,7 +64,7 @@ def test_the_address_keeps_the_view_and_a_trace_is_saved_with_the_token(browser,
 
     unlock(address)
     browser.wait_for("#stall-detail", began(older))
-    assert (browser.value("#worker"), browser.text("#trends .stats-period")) == (
+    assert (browser.value("#worker"), browser.text("#trends .shown-period")) == (
         "1",
         "last 5 minutes",
     )
@@ -122,8 +123,8 @@ def test_a_click_gives_that_stall_or_in_progress_or_none(browser, phased):
             return "stall in progress" in browser.text("#stall-detail h3")
 
         wait_until(is_seen_in_progress, "the stall in progress")
-    browser.wait_for("#stall-detail h3", "in check")
-    assert "stalled for" in browser.text("#stall-detail h3")
+    browser.wait_for("#stall-detail h3", "stalled for")
+    assert "in check" in browser.text("#stall-detail h3")
 
 
 def test_old_stalls_keep_their_facts_when_the_daemon_stops_or_restarts(browser, phased):

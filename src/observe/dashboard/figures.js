@@ -16,10 +16,12 @@ const TILES = [
 ];
 const LATENCY_PARTS = [
   ["duration_ms", "Whole request", "request"],
+  ["handshake_ms", "TLS handshake", "next_tick"],
   ["loop_wait_ms", "Waiting for the loop", "lag"],
   ["pool_wait_ms", "Waiting for the pool", "pool-wait"],
   ["disk_ms", "Disk", "disk"],
-  ["send_ms", "Sending", "send"],
+  ["send_ms", "Waiting to be written", "check"],
+  ["client_ms", "Waiting for the client", "send"],
 ];
 
 function showRing(figures, blocked) {
@@ -73,6 +75,7 @@ function showTiles(figures, { view, stored }) {
         summary.lag_max_ms,
       ];
   TILES.forEach(([id, format], i) => setText(byId(id), values ? format(values[i]) : "–"));
+  setText(byId("lag-p99-name"), isLive(view) ? "Lag p99" : "Lag p99, worst second");
   const { name } = PERIODS[view.period];
   const period = view.end ? `the ${name} up to ${moment(view.end)}` : `last ${name}`;
   for (const label of document.querySelectorAll(".shown-period")) setText(label, period);

@@ -18,12 +18,12 @@ export const startIn = (key) => Number(key.split("-")[1]);
 export function remember(news) {
   const key = keyOf(news);
   const start = startIn(key);
-  const stall = { ...known.get(key), ...news, key, start, end: start + news.ms };
+  const old = known.get(key);
   known.delete(key);
-  known.set(key, stall);
+  known.set(key, { ...old, ...news, key, start, end: start + news.ms });
   if (known.size > STALLS_KEPT) known.delete(known.keys().next().value);
-  if (stall.timeline) lackingTimeline.delete(key);
-  else lackingTimeline.add(key);
+  if (news.timeline) lackingTimeline.delete(key);
+  else if (!old?.timeline || old.in_progress !== news.in_progress) lackingTimeline.add(key);
 }
 
 export const knownStall = (key) => known.get(key);

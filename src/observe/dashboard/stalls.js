@@ -52,7 +52,9 @@ function makeRow(stall, changeView) {
 function updateRow(row, stall) {
   const [, , length, cause, phase, callback, delayed] = row.cells;
   setText(length, duration(stall.ms));
-  redraw(cause, [stall.cause, stall.in_progress, stall.unfinished], () => [stallCauseTag(stall)]);
+  redraw(cause, [stall.exact_cause, stall.in_progress, stall.unfinished], () => [
+    stallCauseTag(stall),
+  ]);
   redraw(phase, stall.phase, () => [phaseTag(stall.phase)]);
   callback.title = [stall.callback, stall.request].filter(Boolean).map(printable).join(" · ");
   setText(callback, callback.title);

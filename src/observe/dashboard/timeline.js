@@ -4,10 +4,16 @@ import { causeTag, code, fact } from "./facts.js";
 import { counted, duration, moment, printable } from "./format.js";
 import { phaseName } from "./phases.js";
 
+// `descheduled_ms` includes the throttled time, and `blocked_ms` the stopped time.
 const CAUSES = {
-  cpu: { field: "cpu_ms", meaning: "computing" },
-  blocked: { field: "blocked_ms", meaning: "asleep or stopped" },
-  descheduled: { field: "descheduled_ms", meaning: "waiting for a CPU" },
+  cpu: { meaning: "computing", msOf: (stall) => stall.cpu_ms },
+  blocked: { meaning: "asleep in a call", msOf: (stall) => stall.blocked_ms - stall.stopped_ms },
+  stopped: { meaning: "the process was frozen", msOf: (stall) => stall.stopped_ms },
+  descheduled: {
+    meaning: "waiting for a CPU",
+    msOf: (stall) => stall.descheduled_ms - stall.throttled_ms,
+  },
+  throttled: { meaning: "out of CPU quota", msOf: (stall) => stall.throttled_ms },
 };
 const LANES = [
   ["Phases", ["phase", "wait"]],
@@ -23,7 +29,7 @@ const isInProgress = (stall) => stall.in_progress && !stall.unfinished;
 export const stallCauseTag = (stall) =>
   isInProgress(stall)
     ? causeTag("in progress")
-    : causeTag(stall.cause, CAUSES[stall.cause]?.meaning);
+    : causeTag(stall.exact_cause, CAUSES[stall.exact_cause]?.meaning);
 
 // Places a stretch of time, counted from the stall's start, across the lane.
 function placed(stall, startMs, ms) {
@@ -56,11 +62,12 @@ function eventBlock(stall, event) {
 function causeBlocks(stall) {
   let start = 0;
   return Object.entries(CAUSES)
-    .filter(([, { field }]) => stall[field] > 0)
-    .map(([cause, { field }]) => {
-      const place = placed(stall, start, stall[field]);
-      start += stall[field];
-      return block("block", cause, place, `${cause} · ${duration(stall[field])}`);
+    .map(([cause, { msOf }]) => [cause, msOf(stall)])
+    .filter(([, ms]) => ms > 0)
+    .map(([cause, ms]) => {
+      const place = placed(stall, start, ms);
+      start += ms;
+      return block("block", cause, place, `${cause} · ${duration(ms)}`);
     });
 }
 
@@ -102,7 +109,7 @@ function headlineOf(stall) {
   const [length, phase] = [duration(stall.ms), phaseName(stall.phase)];
   if (isInProgress(stall))
     return `Worker ${stall.worker} has a stall in progress: ${length} so far, in ${phase}`;
-  const meaning = CAUSES[stall.cause]?.meaning ?? printable(stall.cause);
+  const meaning = CAUSES[stall.exact_cause]?.meaning ?? printable(stall.exact_cause);
   const end = stall.unfinished ? ", until the daemon died" : "";
   return `Worker ${stall.worker} stalled for ${length} in ${phase}${end}: ${meaning}`;
 }
@@ -121,7 +128,7 @@ export function describeStall(stall, timeline) {
         `${moment(stall.time)}.${milliseconds}, and delayed ${counted(stall.delayed_requests, "request")}`,
       ),
       fact("Callback", code(stall.callback), ` for ${duration(stall.callback_ms)}${among}`),
-      stall.request ? fact("Request", code(stall.request)) : [],
+      stall.request ? fact(stall.request_waited ? "Held up" : "Request", code(stall.request)) : [],
       stall.syscall ? fact("Asleep in", code(stall.syscall)) : [],
       stall.stack?.length ? fact("Stack", describeStack(stall)) : [],
     ),
