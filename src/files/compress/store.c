@@ -205,25 +205,33 @@ static struct answer answer_from(const struct record *record)
                            .body = body_hold(record->body)};
 }
 
-/* Tells the subscribers, then shelves the record or, after an error, forgets it. */
-static void publish(struct record *record, int err)
+/* Shelves the record or, after an error, forgets it. The subscribers are woken only once the lock
+ * is free: a worker that pushed this thread off its CPU would otherwise wait for it. */
+static void publish_and_unlock(struct record *record, int err)
 {
-    for (struct list *node; (node = list_shift(&record->subscribers));) {
+    struct list told;
+    list_move_all(&told, &record->subscribers);
+    list_each (node, &told) {
         struct subscriber *subscriber = container_of(node, struct subscriber, node);
         bool is_news = subscriber->answer.is_news;
         subscriber->answer = err ? (struct answer){.may_keep = true} : answer_from(record);
         subscriber->answer.is_news = is_news;
-        task_post(subscriber->loop, &subscriber->task);
+        subscriber->is_told = true;
     }
     if (err) {
         forget(record);
-        return;
+    } else {
+        shelve(record);
+        trim(store.holders ? record : NULL);
     }
-    shelve(record);
-    trim(store.holders ? record : NULL);
+    pthread_mutex_unlock(&store.lock);
+    for (struct list *node; (node = list_shift(&told));) {
+        struct subscriber *subscriber = container_of(node, struct subscriber, node);
+        task_post(subscriber->loop, &subscriber->task);
+    }
 }
 
-/* Until `publish`, nothing else touches a pending record's body and digest. */
+/* Until it is published, nothing else touches a pending record's body and digest. */
 static int make_body(struct answer_job *own, struct body **body, enum record_state *state)
 {
     struct record *record = own->record;
@@ -260,8 +268,7 @@ static void find_answer(struct compress_job *job)
         record->trusted_until = 0;
     else
         record->trusted_until = own->reads_file && body ? clock_now() + TRUST_TIME : FOR_EVER;
-    publish(record, err);
-    pthread_mutex_unlock(&store.lock);
+    publish_and_unlock(record, err);
 }
 
 static void free_answer_job(struct compress_job *job)
@@ -373,8 +380,7 @@ enum store_result store_ask(const struct question *question, struct subscriber *
     int err = starts ? start_answering(record, question, queue) : 0;
     if (err) {
         pthread_mutex_lock(&store.lock);
-        publish(record, err);
-        pthread_mutex_unlock(&store.lock);
+        publish_and_unlock(record, err);
     }
     return result;
 }
@@ -382,8 +388,9 @@ enum store_result store_ask(const struct question *question, struct subscriber *
 bool store_unsubscribe(struct subscriber *subscriber)
 {
     pthread_mutex_lock(&store.lock);
-    bool waits = list_linked(&subscriber->node);
-    list_remove(&subscriber->node);
+    bool waits = !subscriber->is_told;
+    if (waits)
+        list_remove(&subscriber->node);
     pthread_mutex_unlock(&store.lock);
     return waits;
 }

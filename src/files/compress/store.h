@@ -29,6 +29,7 @@ struct subscriber {
     ph_loop *loop;
     struct task task; /* posted to the loop once `answer` is filled in */
     struct answer answer;
+    bool is_told;
 };
 
 enum store_result {
@@ -39,7 +40,7 @@ enum store_result {
 };
 
 enum store_result store_ask(const struct question *question, struct subscriber *subscriber);
-/* Returns false if the task has been posted already. */
+/* Returns false if it is too late: the task will run. */
 bool store_unsubscribe(struct subscriber *subscriber);
 
 /* For ids: the same throughout the process, and unknown outside it. */
