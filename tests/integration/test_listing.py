@@ -233,11 +233,11 @@ def test_wget_mirrors_a_listed_tree(phased, root, folder):
     write_file(root / "other/a", "")
     url = phased("--listing").url("/pub/")
     flags = ("--no-config", "--no-proxy", "--no-hsts", "-r", "-np", "-nH", "-P", folder / "copy")
-    result = run("wget", *flags, "--restrict-file-names=nocontrol", url)
+    result = run("wget", *flags, "--restrict-file-names=nocontrol", "-R", "index.html*", url)
     assert result.returncode == 0, result.stderr
     copied = {
         str(path.relative_to(folder / "copy")): path.read_text()
         for path in (folder / "copy").rglob("*")
-        if path.is_file() and path.name != "index.html"
+        if path.is_file()
     }
     assert copied == files

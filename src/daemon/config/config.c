@@ -167,6 +167,7 @@ static int apply_to_site(struct building *building, const struct assignment *ass
 static int apply_site_settings(struct building *building, struct section section,
                                struct section own)
 {
+    const struct setting *root = named("root");
     int err = 0;
     size_t count = 0;
     for (const struct list *node = section.first; !err && node != section.end; node = node->next) {
@@ -176,7 +177,8 @@ static int apply_site_settings(struct building *building, struct section section
         if (++count > SITE_SETTINGS_MAX)
             return fail_at(building, each, -EINVAL,
                            "a site has more than 1000 settings besides its redirects");
-        err = apply_to_site(building, each, replaced_in(own, each));
+        bool is_default_root = own.first && each->setting == root; /* that site's alone */
+        err = apply_to_site(building, each, is_default_root || replaced_in(own, each));
     }
     return err;
 }
