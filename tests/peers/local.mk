@@ -12,4 +12,15 @@ check-clients: all
 check-tls: all
 	$(call run_protocol_check,test_testssl.py) -s
 
-.PHONY: check-node-framing check-clients check-tls
+generators/node_modules: $(srcdir)/tests/peers/generators.json
+	$(MKDIR_P) generators && cat $< >generators/package.json
+	cd generators && npm install --no-audit --no-fund --ignore-scripts && touch node_modules
+
+check-generators: all generators/node_modules
+	$(call run_protocol_check,test_generators.py) -v
+
+clean-local: generators-clean
+generators-clean:
+	rm -rf generators
+
+.PHONY: check-node-framing check-clients check-tls check-generators generators-clean

@@ -11,7 +11,7 @@ libcore_la_SOURCES += \
 	src/files/site/redirects.c src/files/site/redirects.h \
 	src/files/site/setup.c src/files/site/setup.h \
 	src/files/site/site.c src/files/site/site.h \
-	src/files/site/store.h src/files/site/words.h
+	src/files/site/store.c src/files/site/store.h src/files/site/words.h
 
 check_PROGRAMS += tests/unit/test_sites
 tests_unit_test_sites_LDADD = $(UNIT_LIBS)
