@@ -68,7 +68,11 @@ def fetch(daemon, request):
 
 
 def without_date(response):
-    return response.status, response.body, [h for h in response.headers.items() if h[0].lower() != "date"]
+    return (
+        response.status,
+        response.body,
+        [h for h in response.headers.items() if h[0].lower() != "date"],
+    )
 
 
 def test_a_password_opens_the_site(fetch):
@@ -76,7 +80,9 @@ def test_a_password_opens_the_site(fetch):
         assert fetch("/", ANN).text == "index.html"
         assert fetch("/").status == 401
     assert fetch("/").headers["WWW-Authenticate"].startswith("Basic realm=")
-    assert fetch("/", {"Authorization": ANN["Authorization"].replace("Basic", "bASIC ")}).status == 200
+    assert (
+        fetch("/", {"Authorization": ANN["Authorization"].replace("Basic", "bASIC ")}).status == 200
+    )
     assert [fetch(path, ANN).status for path in ("/old", "/absent", "/assets/")] == [301, 404, 200]
     assert fetch("/", {"Host": "open.test"}).status == 200
 
@@ -218,7 +224,10 @@ def test_guesses_are_bounded_and_wait_behind_other_addresses(phased, root, folde
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("\nann:$argon2id$v=19$abc", "users:2: the password of ann is a hash that starts with $arg"),
+        (
+            "\nann:$argon2id$v=19$abc",
+            "users:2: the password of ann is a hash that starts with $arg",
+        ),
         ("ann:{SSHA}abcdef", "{SSHA}, which is not supported"),
         ("ann:hunter2", "plain text or DES crypt, which is not supported"),
         ("ann:$2y$05$cutshort", "$2y$, which is damaged"),

@@ -9,7 +9,14 @@ import pytest
 from fetchers import fetcher, jobs, let_changes_show
 from harness import is_sanitized, needs_root, run, wait_until, write_file
 
-ODD_NAMES = ['<img src=x onerror="a()">', "a&amp;b", "javascript:a()", "50% #1?", "caf\u00e9", "a\\b"]
+ODD_NAMES = [
+    '<img src=x onerror="a()">',
+    "a&amp;b",
+    "javascript:a()",
+    "50% #1?",
+    "caf\u00e9",
+    "a\\b",
+]
 
 
 class Page(HTMLParser):

@@ -17,7 +17,9 @@ from harness import BUILD, run, wait_until, write_file
 GENERATORS = BUILD / "generators"
 PYTHON_DOCS = Path("/usr/share/doc/python3/html")
 QUIET = {"NEXT_TELEMETRY_DISABLED": "1", "DO_NOT_TRACK": "1", "CI": "1"}
-ICON = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r="1"/></svg>'
+ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r="1"/></svg>'
+)
 
 NEXT = {
     "next.config.mjs": "export default { output: 'export' }",
@@ -74,7 +76,8 @@ VITE = {
 HUGO_PAGE = """<!doctype html><link rel="icon" href="/icon.svg">
     {{ $style := resources.Get "style.css" | minify | fingerprint }}
     <link rel="stylesheet" href="{{ $style.RelPermalink }}" integrity="{{ $style.Data.Integrity }}">
-    <h1>{{ .Title }}</h1>{{ range .Pages }}<a href="{{ .RelPermalink }}">{{ .Title }}</a>{{ end }}"""
+    <h1>{{ .Title }}</h1>
+    {{ range .Pages }}<a href="{{ .RelPermalink }}">{{ .Title }}</a>{{ end }}"""
 HUGO = {
     "hugo.toml": 'baseURL = "/"\ntitle = "Home"',
     "static/icon.svg": ICON,
@@ -137,7 +140,9 @@ def follow(browser, link, heading):
 
 
 def is_styled(browser):
-    return browser.evaluate("getComputedStyle(document.querySelector('h1')).color") == "rgb(1, 2, 3)"
+    return (
+        browser.evaluate("getComputedStyle(document.querySelector('h1')).color") == "rgb(1, 2, 3)"
+    )
 
 
 def test_a_next_export(root, visit):
@@ -213,7 +218,9 @@ def test_a_listing_sorts_and_fits_a_phone(root, visit):
 
 def test_apt_uses_a_listed_folder(phased, root, folder):
     control = "Package: sample\nVersion: 1:1.0+a~b\nArchitecture: all\nDescription: sample\n"
-    write_file(folder / "sample/DEBIAN/control", control + "Maintainer: nobody <nobody@localhost>\n")
+    write_file(
+        folder / "sample/DEBIAN/control", control + "Maintainer: nobody <nobody@localhost>\n"
+    )
     package = root / "debian/pool/sample_1.0+a~b_all.deb"
     package.parent.mkdir(parents=True)
     succeed("dpkg-deb", "--build", folder / "sample", package)

@@ -26,7 +26,7 @@ struct config {
 
     struct endpoint endpoints[ENDPOINTS_MAX];
     size_t endpoint_count;
-    struct tls_certificate *certificates;
+    ph_certificate *certificates;
     size_t chain_count, key_count;
     struct cidr_list trusted_proxies;
     struct sites *sites; /* NULL for the welcome page */

@@ -167,7 +167,7 @@ static int parse_tls_file(const struct setting *setting, const char *value, stru
     if (!config->certificates &&
         !(config->certificates = calloc(CERTIFICATES_MAX, sizeof *config->certificates)))
         return error_set(error, -ENOMEM, "out of memory");
-    struct tls_certificate *certificate = &config->certificates[(*count)++];
+    ph_certificate *certificate = &config->certificates[(*count)++];
     *(count == &config->key_count ? &certificate->key_file : &certificate->chain_file) = value;
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "files/pages/listing.h"
 
 #include "base/bounds.h"
+#include "files/cache/headers.h"
 #include "files/site/header_rules.h"
 #include "http/syntax/conditions.h"
 
@@ -122,7 +123,7 @@ static enum source_result next(struct http_source *source, bool may_sendfile, st
     if (!listing->text) {
         struct disk_queues *queues = listing->scan->value.readings->queues;
         size_t wanted = listing->request->piece_wanted;
-        listing->enough = wanted ? smaller(wanted - wanted / 16, LATER_PIECE) : LATER_PIECE;
+        listing->enough = smaller(wanted - wanted / 16, LATER_PIECE);
         listing->on_pool =
             begin_text(listing) && disk_job_submit(queues, &listing->job, &kind, NO_LANE) == 0;
         return listing->on_pool ? SOURCE_WAIT : SOURCE_FAILED;
@@ -190,7 +191,7 @@ int listing_respond(ph_request *request, const struct site *site, struct span pa
     if (!err && !status)
         err = give_body(&response, request, path, scan, view);
     if (!err)
-        http_respond(request, &response);
+        headers_send(request, &response);
     buffer_free(&added.lines);
     return err;
 }

@@ -28,8 +28,7 @@ static const char style[] =
     "[aria-sort=descending] a:after{content:' \\2193'}"
     "td a{display:block}td a[href$='/']{font-weight:600}tbody tr:hover{background:var(--hover)}"
     "@media(max-width:36rem){body{padding:1.2rem .4rem}td{padding-block:.65rem}"
-    "td+td{font-size:.8rem}th:nth-child(2){width:3.9rem}th:nth-child(3){width:5.2rem}"
-    "th span{display:none}}";
+    "td+td{font-size:.8rem}th:nth-child(2){width:3.9rem}th:nth-child(3){width:5.2rem}}";
 
 /* A name has at most NAME_MAX bytes. Those that are not printable UTF-8 show as %XX. */
 static void append_name(struct buffer *out, struct span name)
@@ -70,7 +69,7 @@ static void append_path(struct buffer *out, struct span path, bool links)
 /* A first click shows the largest or newest first. nofollow keeps crawlers to one order. */
 static void append_column(struct buffer *out, struct listing_view view, enum listing_key key)
 {
-    static const char *const titles[] = {"Name", "Size", "Modified<span> (UTC)</span>"};
+    static const char *const titles[] = {"Name", "Size", "Modified"};
     bool descends = key == view.key ? !view.descending : key != BY_NAME;
     const char *sorted = view.descending ? " aria-sort=descending" : " aria-sort=ascending";
     buffer_printf(out, "<th%s><a href=\"?sort=%s&amp;order=%s\" rel=\"nofollow\">%s</a></th>",
@@ -96,7 +95,7 @@ void listing_append_head(struct buffer *out, struct listing_view view, struct sp
     append_path(out, path, true);
     format_count(out, "</h1>\n<p>", count);
     format_text(out, count == 1 ? " item" : " items");
-    format_text(out, "</p>\n<table>\n<thead><tr>");
+    format_text(out, ", with times in UTC</p>\n<table>\n<thead><tr>");
     for (enum listing_key key = 0; key < LISTING_KEYS; key++)
         append_column(out, view, key);
     format_text(out, "</tr></thead>\n<tbody>\n");
