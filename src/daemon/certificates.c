@@ -22,6 +22,7 @@ static ph_tls *replace(struct daemon *daemon, ph_tls *old, ph_tls *renewed)
         daemon->current.tls = renewed;
         pthread_mutex_unlock(&daemon->current_lock);
         workers_renew_certificates(daemon->workers, &daemon->current);
+        ph_admin_note_event(daemon->admin, "reload", "renewed certificate");
     }
     pthread_mutex_unlock(&daemon->control);
     return wanted ? old : renewed;

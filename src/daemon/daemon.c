@@ -6,7 +6,6 @@
 #include "daemon/user.h"
 #include "files/compress/compress.h"
 #include "files/disk/open.h"
-#include "net/listener.h"
 #include "net/socket_calls.h"
 #include "observe/guard.h"
 #include "scenario/live.h"
@@ -14,6 +13,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -128,9 +128,7 @@ static int start_main_loop(struct daemon *daemon)
 static int add_admin_socket(ph_admin *admin, int socket)
 {
     int fd = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    int err = fd < 0 ? -errno : listen_prepare(fd);
-    if (!err)
-        err = admin_listen(admin, fd);
+    int err = fd < 0 ? -errno : admin_listen(admin, fd);
     if (err && fd >= 0)
         close(fd);
     return err;
@@ -155,9 +153,26 @@ static int failed_to(const char *action, int err, struct error *error)
     return err ? error_set(error, err, "cannot %s: %s", action, strerror(-err)) : 0;
 }
 
+/* NULL if the history is to stay in memory. systemd lists its folders with colons between them. */
+static const char *state_folder(const struct daemon *daemon)
+{
+    static char first[PATH_MAX];
+    if (daemon->current.config->state_dir)
+        return daemon->current.config->state_dir;
+    const char *list = getenv("STATE_DIRECTORY");
+    if (!list || !*list)
+        return NULL;
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(list, ":"), list);
+    return first;
+}
+
 static int run_admin(struct daemon *daemon, struct error *error)
 {
-    int err = 0;
+    int err = ph_admin_capture_stacks(daemon->admin);
+    if (err)
+        log_line(LOG_WARNING, "stalls will have no stacks: %s", strerror(-err));
+    const char *folder = state_folder(daemon);
+    err = folder ? ph_admin_keep_history(daemon->admin, folder) : 0;
     for (size_t i = 0; !err && i < daemon->sockets.count; i++)
         if (daemon->sockets.all[i].endpoint.kind == ENDPOINT_ADMIN)
             err = add_admin_socket(daemon->admin, daemon->sockets.all[i].fd);
@@ -205,7 +220,8 @@ static int start(struct daemon *daemon, struct error *error)
         err = check_sockets(&daemon->sockets, current, error);
     if (err)
         return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
-    if (user_become(current->config->user, error) || generation_check_roots(current, error))
+    if (user_become(current->config->user, daemon->trial ? NULL : state_folder(daemon), error) ||
+        generation_check_roots(current, error))
         return EXIT_BAD_CONFIG;
     if (generation_open_log(current, daemon->trial, error))
         return EXIT_BAD_CONFIG;

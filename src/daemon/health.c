@@ -20,7 +20,8 @@ static void send_status(void *arg)
            now.blocked_workers ? "; a worker is blocked" : "");
 }
 
-static void report_stuck(unsigned number, const struct meter *meter, uint64_t stuck_for)
+static void report_stuck(ph_admin *admin, unsigned number, const struct meter *meter,
+                         uint64_t stuck_for)
 {
     const char *callback = meter_running(meter);
     callback = callback ? callback : "the loop itself";
@@ -32,6 +33,9 @@ static void report_stuck(unsigned number, const struct meter *meter, uint64_t st
                     "worker %u has been stuck for %" PRIu64
                     " ms in '%s': withholding the watchdog ping",
                     number, stuck_for / NS_PER_MS, callback);
+    char detail[160];
+    snprintf(detail, sizeof detail, "worker %u is stuck in '%s'", number, callback);
+    ph_admin_note_event(admin, "watchdog", detail);
 }
 
 /* A worker asleep in the kernel is healthy, so none is woken to prove it. */
@@ -46,7 +50,7 @@ static void ping_watchdog(void *arg)
             continue;
         stuck = true;
         if (!daemon->watchdog_withheld)
-            report_stuck(i, loop_meter(loop), stuck_for);
+            report_stuck(daemon->admin, i, loop_meter(loop), stuck_for);
     }
     daemon->watchdog_withheld = stuck;
     if (!stuck)

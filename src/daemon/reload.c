@@ -142,6 +142,9 @@ static void report(struct daemon *daemon)
         log_line(LOG_ERR, "reload failed, so the old settings stay: %s", text);
     else
         log_line(strchr(text, ';') ? LOG_WARNING : LOG_INFO, "%s", text);
+    struct error failure;
+    error_set(&failure, 0, "failed: %s", text);
+    ph_admin_note_event(daemon->admin, "reload", reloader->result ? failure.text : NULL);
     counter_add(reloader->result ? &daemon->figures.reloads_failed : &daemon->figures.reloads_done,
                 1);
     if (!daemon->stopping)

@@ -3,10 +3,12 @@
 #include "base/span.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static char own_name[64];
@@ -28,7 +30,19 @@ static void remember_name(const struct passwd *user)
         snprintf(own_name, sizeof own_name, "%u", geteuid());
 }
 
-int user_become(const char *name, struct error *error)
+/* Its parent may be closed to the user, as /var/lib is. If this fails, the history says so. */
+static void make_folder_for(const char *path, uid_t uid, gid_t gid)
+{
+    if (!path || mkdir(path, 0700) < 0)
+        return;
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || fchown(fd, uid, gid) < 0)
+        rmdir(path);
+    if (fd >= 0)
+        close(fd);
+}
+
+int user_become(const char *name, const char *own_folder, struct error *error)
 {
     if (!name && geteuid() != 0) {
         remember_name(getpwuid(geteuid()));
@@ -45,6 +59,7 @@ int user_become(const char *name, struct error *error)
         return 0;
     if (geteuid() != 0)
         return error_set(error, -EPERM, "user: only root can become '%s'", name);
+    make_folder_for(own_folder, uid, gid);
     if (initgroups(own_name, gid) < 0 || setgid(gid) < 0 || setuid(uid) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_set(error, -errno, "cannot become user %s: %s; --user root stays root", name,

@@ -1,6 +1,7 @@
 """Changing and ending a daemon that has clients."""
 
 import ctypes
+import json
 import os
 import signal
 import socket
@@ -281,3 +282,23 @@ def test_a_stop_meets_its_deadline_with_a_pool_thread_hung(phased, root, mounts)
         daemon.stop()
         assert waiting.read_to_end() == b""
     assert "still hangs" in daemon.log
+
+
+def events(state):
+    answer = phasectl("why", "--since", "10m", "--json", "--state-dir", state)
+    assert answer.returncode == 0, answer.stderr
+    return [each["event"] for each in json.loads(answer.stdout)["events"]]
+
+
+@pytest.mark.parametrize("named_by", ["flag", "systemd"])
+def test_the_history_has_starts_reloads_and_stops(phased, folder, named_by):
+    """Started as root, it must make the folder before it changes user."""
+    state = folder / "state"
+    if named_by == "flag":
+        daemon = phased("--state-dir", state, env={"STATE_DIRECTORY": "/no/such"})
+    else:
+        daemon = phased(env={"STATE_DIRECTORY": f"{state}:/no/such"})
+    assert daemon.phasectl("reload").returncode == 0
+    daemon.stop()
+    assert state.stat().st_mode & 0o777 == 0o700
+    assert events(state) == ["start", "reload", "stop"]
