@@ -1,9 +1,13 @@
 #include "observe/observer.h"
 
 #include "base/bounds.h"
+#include "base/whole_file.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+
+enum { STATUS_BYTES_MAX = 1 << 20 };
 
 /* A shorter stall ends soon enough to be recorded whole. */
 #define RECORDED_IN_PROGRESS (500 * NS_PER_MS)
@@ -87,6 +91,18 @@ bool observer_collect_stalls(struct observer *observer, uint64_t now)
     return recent_stalls_settle(&observer->stalls, now);
 }
 
+/* The kernel adds to a thread's run-queue time only when the wait is over. */
+static bool is_runnable(const struct meter *meter)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/status", meter->stalls.thread_id);
+    struct buffer status = {0};
+    bool runnable = read_whole_file(path, STATUS_BYTES_MAX, &status) == 0 && status.length &&
+                    strstr(status.data, "\nState:\tR");
+    buffer_free(&status);
+    return runnable;
+}
+
 /* A stuck worker cannot report, and may never do so. What it has used since the last sample says
  * whether it computes, sleeps or waits for a CPU. */
 static void look_at_stuck_worker(struct observer *observer, size_t worker)
@@ -109,9 +125,10 @@ static void look_at_stuck_worker(struct observer *observer, size_t worker)
     struct worker_times times = sampler_times_since(observer->sampler, worker);
     double scale = (double)stall.duration /
                    (double)smaller(stall.duration, now - sampler_last_at(observer->sampler) + 1);
-    stall.cause = stall_apportion(stall.duration, (uint64_t)((double)times.cpu_ns * scale),
-                                  (uint64_t)((double)times.run_queue_ns * scale),
-                                  observer_threshold(observer), stall.cause_ns);
+    stall.cause = stall_apportion(
+        stall.duration, (uint64_t)((double)times.cpu_ns * scale),
+        is_runnable(meter) ? stall.duration : (uint64_t)((double)times.run_queue_ns * scale),
+        observer_threshold(observer), stall.cause_ns);
     add_stall(observer, worker, &stall, true);
 }
 

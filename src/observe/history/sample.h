@@ -107,6 +107,9 @@ enum column {
     COL_COUNT
 };
 
+/* The values of COL_NOTABLE. */
+enum notability { QUIET, NEAR_TROUBLE, TROUBLED };
+
 enum column_kind {
     COLUMN_SUM,
     COLUMN_GAUGE, /* added up over workers; its greatest over time */

@@ -153,17 +153,16 @@ static void add_if_calm(struct sample_reader *reader, enum step step, const stru
 {
     (void)step;
     struct evidence *evidence = container_of(reader, struct baseline_reader, reader)->evidence;
-    if (sample->values[COL_NOTABLE] || !sample->values[COL_REQUESTS])
+    if (sample->values[COL_NOTABLE] == TROUBLED || !sample->values[COL_REQUESTS])
         return;
     sample_add(&evidence->before, sample);
     evidence->before_ms += sample->until - sample->since;
 }
 
-/* The last five minutes, or else the last hour. The second just before may be half troubled. */
+/* The last five minutes, or else the last hour. */
 static void read_baseline(struct database *db, int64_t until, struct evidence *evidence)
 {
     struct baseline_reader baseline = {{db, ALL_WORKERS, false, add_if_calm}, evidence};
-    until -= MS_PER_S;
     samples_read(&baseline.reader, STEP_SECOND, until - 5 * MS_PER_MINUTE, until);
     if (!evidence->before_ms)
         samples_read(&baseline.reader, STEP_MINUTE, until - MS_PER_HOUR, until);

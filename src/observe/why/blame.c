@@ -36,7 +36,7 @@ struct inquiry {
     bool saturated, own_work; /* the latter if the worker's load, not its neighbours, is to blame */
     enum why_cause work;      /* which load */
     double stalled[CAUSE_ALL], stalled_for[WHY_DOWN];
-    double held, weights[WHY_DOWN];
+    double longest_stall, held, weights[WHY_DOWN];
 };
 
 void blame_note_stall(struct blame *blame, const struct stall *stall, uint64_t fresh)
@@ -115,7 +115,9 @@ static enum why_cause cause_of_stall(const struct inquiry *inquiry, const struct
     if (stall->cause == CAUSE_STOPPED)
         return WHY_STOPPED;
     if (stall->cause == CAUSE_THROTTLED ||
-        (!computes && stall->cause_ns[CAUSE_THROTTLED] > stall->duration / 4))
+        (!computes && stall->cause_ns[CAUSE_THROTTLED] > stall->duration / 4) ||
+        (stall->cause == CAUSE_DESCHEDULED &&
+         inquiry->outside->throttled > inquiry->second->length / 2))
         return WHY_THROTTLED;
     if (stall->cause == CAUSE_BLOCKED) /* outside any callback, only a freeze holds a thread */
         return is_named(stall, STALL_IN_WAIT) ? WHY_STOPPED : WHY_BLOCKED;
@@ -154,6 +156,7 @@ static void weigh_stalls(struct inquiry *inquiry)
         inquiry->stalled_for[cause] += (double)blamed->fresh;
         inquiry->weights[cause] += whole * whole;
         inquiry->held += whole;
+        inquiry->longest_stall = fmax(inquiry->longest_stall, whole);
         /* It counts as one slow request, so that it is found even if none came. */
         add_slow_time(inquiry->sample, cause, (double)blamed->fresh);
         note_wait(inquiry, FOR_LOOP, stall->duration, stall->start, stall->start + stall->duration);
@@ -270,14 +273,15 @@ static void count_requests(struct inquiry *inquiry, enum slow_wait wait, enum wa
     }
 }
 
-/* What starves the loop of CPU time starves its pool too, and then the disk only seems slow. */
-static bool pool_was_starved(const struct inquiry *inquiry, const double shares[WHY_DOWN])
+/* What starves the loop of CPU time starves its pool too, and a stalled loop does not hear that a
+ * job is done. Either way the disk only seems slow. */
+static bool disk_only_seems_slow(const struct inquiry *inquiry, const double shares[WHY_DOWN])
 {
-    const struct slow_totals *totals = inquiry->second->page->totals;
-    uint64_t loop_wait = larger(totals[SLOW_LOOP].longest,
-                                inquiry->sample->values[COL_LONGEST + FOR_LOOP] * NS_PER_US);
-    return shares[WHY_STOPPED] + shares[WHY_THROTTLED] + shares[WHY_DESCHEDULED] > 0.5 &&
-           totals[SLOW_DISK].longest < 2 * loop_wait;
+    double disk_wait = (double)inquiry->second->page->totals[SLOW_DISK].longest;
+    double stall = fmax(inquiry->longest_stall, inquiry->blame->last_longest_stall);
+    double loop_wait = fmax((double)inquiry->second->page->totals[SLOW_LOOP].longest, stall);
+    bool starved = shares[WHY_STOPPED] + shares[WHY_THROTTLED] + shares[WHY_DESCHEDULED] > 0.5;
+    return disk_wait < (starved ? 2 * loop_wait : 1.25 * stall);
 }
 
 static void share_out(struct inquiry *inquiry)
@@ -308,7 +312,7 @@ static void share_out(struct inquiry *inquiry)
         explained += (double)totals[SLOW_HANDSHAKE].ns;
         count_requests(inquiry, SLOW_HANDSHAKE, FOR_LOOP);
     }
-    if (pool_was_starved(inquiry, shares)) {
+    if (disk_only_seems_slow(inquiry, shares)) {
         explained += (double)totals[SLOW_DISK].ns;
         count_requests(inquiry, SLOW_DISK, FOR_LOOP);
     } else {
@@ -342,6 +346,7 @@ static void remember(const struct inquiry *inquiry)
         blame->calm.is_known = true;
     }
     memcpy(blame->last_weights, inquiry->weights, sizeof blame->last_weights);
+    blame->last_longest_stall = inquiry->longest_stall;
     blame->last_held = inquiry->held;
     blame->was_saturated = inquiry->saturated;
     blame->had_queue = inquiry->outside->connections_queued;

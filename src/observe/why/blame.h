@@ -41,7 +41,7 @@ struct blame {
         struct stall stall;
         uint64_t fresh; /* the part that no earlier second has counted */
     } stalls[BLAMED_STALLS_MAX];
-    double last_weights[WHY_DOWN], last_held;
+    double last_weights[WHY_DOWN], last_held, last_longest_stall;
     bool was_saturated, had_queue;
     struct {
         bool is_known;

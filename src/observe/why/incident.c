@@ -237,7 +237,7 @@ bool detector_add(struct detector *detector, struct sample *sample, struct findi
 
     if (!detector->period.until)
         return false;
-    sample->values[COL_NOTABLE] = 1;
+    sample->values[COL_NOTABLE] = any ? TROUBLED : NEAR_TROUBLE;
     if (!any)
         return llabs(sample->until - detector->period.until) > CALM_AGAIN_MS &&
                end_trouble(detector, incident);
