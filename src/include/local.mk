@@ -9,7 +9,9 @@ pkginclude_HEADERS += \
 lib_LTLIBRARIES = libphased.la
 libphased_la_SOURCES =
 libphased_la_LIBADD = libcore.la
-libphased_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 -Wl,-z,defs
+libphased_la_LDFLAGS = $(AM_LDFLAGS) -version-info 1:0:1 -Wl,-z,defs
+libphased_la_LINK = NM="$(NM)" OBJCOPY="$(OBJCOPY)" $(srcdir)/src/observe/stacks/keep-names \
+	.libs/libphased.so $(LINK) $(libphased_la_LDFLAGS)
 
 # Hidden symbols would still clash with a user's in an ordinary archive, so this one holds a single
 # object in which they are local. Link-time bytecode would keep them global, and is left out.
