@@ -8,7 +8,7 @@
  *            from inside the call that queues it.
  * Errors:    an int result is 0 or a negative errno. After an error nothing was queued.
  *
- * The library installs no signal handler and never exits the process. */
+ * The library never exits the process, and installs no signal handler unless asked for stacks. */
 #ifndef PHASED_LOOP_H
 #define PHASED_LOOP_H
 
