@@ -58,7 +58,9 @@ def cpu_quota(daemon, percent):
 
 def test_a_quota_under_load_is_named_with_a_request_that_it_delayed(daemon):
     with cpu_quota(daemon, 3), Wrk(daemon.url(f"/page.html?{SECRET}"), seconds=30):
-        wait_until(lambda: len(stalls(daemon, exact_cause="throttled", request="GET /page.html")) > 5)
+        wait_until(
+            lambda: len(stalls(daemon, exact_cause="throttled", request="GET /page.html")) > 5
+        )
     metrics = daemon.metrics()
     assert metrics.sum("phased_cgroup_throttled_seconds_total") > 0.25
     assert metrics.sum("phased_frozen_seconds_total") == 0
@@ -68,7 +70,9 @@ def test_a_quota_under_load_is_named_with_a_request_that_it_delayed(daemon):
 def test_a_freeze_is_named_with_the_request_that_waited(daemon):
     with daemon.connect() as client:
         assert client.get("/page.html").status == 200
-        freeze(daemon, 0.5, lambda: client.send(f"GET /waited?{SECRET} HTTP/1.1\r\nHost: a\r\n\r\n"))
+        freeze(
+            daemon, 0.5, lambda: client.send(f"GET /waited?{SECRET} HTTP/1.1\r\nHost: a\r\n\r\n")
+        )
         assert client.read_response().status == 404
     stall = wait_until(lambda: stalls(daemon, exact_cause="stopped", request="GET /waited"))[0]
     assert stall["stopped_ms"] >= 450 and stall["request_waited"]
