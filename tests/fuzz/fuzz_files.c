@@ -13,20 +13,22 @@
 
 #define SECRET "\001secret\001"
 
-enum { INPUT_MAX = 12000, LARGE = 300000 };
+enum { INPUT_MAX = 12000, LARGE = 300000, WAITS_MAX = 100000 };
 
 static const struct {
     const char *name;
     size_t size; /* each has its own */
 } public_files[] = {
-    {"root/index.html", 100}, {"root/a.txt", 2000},        {"root/a.txt.gz", 200},
-    {"root/a.txt.br", 150},   {"root/d/index.html", 1},    {"root/d/b c", 0},
-    {"root/large", LARGE},    {"root/.well-known/w", 300},
+    {"root/index.html", 100},    {"root/a.txt", 2000}, {"root/page.html", 150},
+    {"root/d/index.html", 1},    {"root/d/b c", 0},    {"root/large", LARGE},
+    {"root/.well-known/w", 300},
 };
 static const char *const folders[] = {"root", "root/d", "root/d/e", "root/.well-known",
                                       "root/.git"};
 static const char *const secrets[] = {"secret", "root.txt", "root/.env", "root/.git/a",
                                       "root/.well-known/.a"};
+/* These do not unpack to a.txt, so they are served only by their own names. */
+static const char *const stale_siblings[] = {"root/a.txt.gz", "root/a.txt.br"};
 static const char *const links[][2] = {
     {"root/in", "d"},
     {"root/up", ".."},
@@ -72,6 +74,8 @@ static void make_tree(void)
         make_file(top, public_files[i].name, (struct span){content, public_files[i].size});
     for (size_t i = 0; i < COUNT_OF(secrets); i++)
         make_file(top, secrets[i], SPAN(SECRET));
+    for (size_t i = 0; i < COUNT_OF(stale_siblings); i++)
+        make_file(top, stale_siblings[i], (struct span){content, 100});
     for (size_t i = 0; i < COUNT_OF(links); i++)
         require(symlinkat(links[i][1], top, links[i][0]) == 0);
     require(mkfifoat(top, "root/fifo", 0644) == 0 && close(top) == 0);
@@ -81,11 +85,15 @@ static void make_sites(void)
 {
     char root[sizeof tree + sizeof "/root"];
     snprintf(root, sizeof root, "%s/root", tree);
+    char alias[sizeof root + sizeof "/also /d"];
+    snprintf(alias, sizeof alias, "/also %s/d", root);
     struct site *site;
     struct error error;
     sites = sites_new();
     require(sites && sites_add(sites, &site, &error) == 0 && !site_set(site, "root", root, &error));
+    require(!site_set(site, "compress", "off", &error));
     require(sites_add(sites, &site, &error) == 0 && !site_set(site, "root", root, &error));
+    require(!site_set(site, "compress", "off", &error) && !site_set(site, "alias", alias, &error));
     require(!site_add_host(site, "*.app", &error) &&
             !site_set(site, "fallback", "/index.html", &error));
     require(!site_set(site, "not-found", "/a.txt", &error));
@@ -143,6 +151,7 @@ static void check_response(const struct response *response, struct span body)
 {
     struct span range = response_field(response, SPAN("Content-Range"));
     struct span location = response_field(response, SPAN("Location"));
+    require(!response_field(response, SPAN("Content-Encoding")).data);
     require(response->status < 500 && !contains(body, SPAN(SECRET)));
     require(!location.data ||
             (span_starts_with(location, SPAN("/")) && !span_starts_with(location, SPAN("//")) &&
@@ -173,7 +182,10 @@ static struct response ask(struct span text)
     require(buffer_append(&client->unsent, SPAN("\r\n")));
     client->half_closes = true;
     rig_settle();
-    require(client->saw_end);
+    for (int waits = 0; !client->saw_end; waits++) { /* for the thread that checks siblings */
+        require(waits < WAITS_MAX && usleep(100) == 0);
+        rig_settle();
+    }
 
     struct span bytes = buffer_span(&client->received);
     struct response response = {0};

@@ -157,7 +157,7 @@ static int open_real_path(char *real, unsigned flags)
 int disk_open_through_links(const struct tree *tree, const char *path, unsigned flags,
                             char **refusal)
 {
-    char real[PATH_MAX];
+    char real[PATH_MAX] = "";
     int err = resolve_inside(tree, span_of(path), real, refusal);
     return err ? err : open_real_path(real, flags);
 }
