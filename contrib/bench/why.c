@@ -87,6 +87,7 @@ int main(int argc, char **argv)
         {"why, all seven days", answer_why, {since, now}, false, ALL_WORKERS, disk},
         {"incidents, seven days", answer_incidents, {since, now}, false, ALL_WORKERS, disk},
         {"stalls, seven days", answer_stalls, {since, now}, false, ALL_WORKERS, "\"more\":true"},
+        {"stalls, one worker's", answer_stalls, {-1, -1}, false, 0, "\"more\":true"},
         {"history, seven days", answer_history, {since, now}, false, ALL_WORKERS, "\"total\""},
         {"history, one worker's", answer_history, {since, now}, false, 0, "\"id\":0"},
     };

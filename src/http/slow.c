@@ -16,6 +16,8 @@ enum {
     /* ...and a client to take it at 32 KB/s, though it may do so in bursts some seconds apart. */
     CLIENT_MS_PER_KIB = 32,
     CLIENT_CREDIT_MAX_MS = 4000,
+    /* Under 500 KB/s it crawls. */
+    CRAWLING_MS_PER_KIB = 2,
 };
 
 enum { STATE_PAGE = 1, STATE_BUSY = 2 };
@@ -42,25 +44,25 @@ static uint64_t take_new(uint32_t *counted_ms, uint64_t total)
 }
 
 /* Each byte that the client takes earns it time, and waiting for it spends that time. The first
- * look only sets the mark, because the client's buffer fills at once however slowly it reads.
- * Returns whether it could judge, and then how much the client took. */
-static bool judge_client(const struct slow_request *request, struct slow_progress *progress,
-                         uint64_t waited, uint64_t *taken_kib)
+ * look only sets the mark, because the client's buffer fills at once however slowly it reads. */
+static enum slow_wait judge_client(const struct slow_request *request,
+                                   struct slow_progress *progress, uint64_t waited_ms)
 {
-    if (request->status || !waited)
-        return false;
+    if (request->status || !waited_ms)
+        return progress->client_judged ? progress->client_pace : SLOW_TRANSFER;
     uint32_t acknowledged_kib = (uint32_t)(request->acknowledged / KIB);
-    bool has_mark = progress->client_seen;
-    *taken_kib = (uint32_t)(acknowledged_kib - progress->acknowledged_kib);
-    progress->client_seen = true;
+    uint64_t taken_kib = (uint32_t)(acknowledged_kib - progress->acknowledged_kib);
     progress->acknowledged_kib = acknowledged_kib;
-    if (!has_mark)
-        return false;
-    uint64_t credit = progress->credit_ms + *taken_kib * CLIENT_MS_PER_KIB;
-    progress->client_is_slow = credit < waited / NS_PER_MS;
-    progress->credit_ms =
-        (uint16_t)smaller(ns_between(waited / NS_PER_MS, credit), CLIENT_CREDIT_MAX_MS);
-    return true;
+    progress->client_judged = progress->client_seen;
+    progress->client_seen = true;
+    if (!progress->client_judged)
+        return SLOW_TRANSFER;
+    uint64_t credit = progress->credit_ms + taken_kib * CLIENT_MS_PER_KIB;
+    progress->credit_ms = (uint16_t)smaller(ns_between(waited_ms, credit), CLIENT_CREDIT_MAX_MS);
+    progress->client_pace = credit < waited_ms                            ? SLOW_CLIENT
+                            : taken_kib * CRAWLING_MS_PER_KIB < waited_ms ? SLOW_CRAWLING
+                                                                          : SLOW_TRANSFER;
+    return progress->client_pace;
 }
 
 /* Moves to transfer the time that the server may take to supply the bytes sent since the last
@@ -142,27 +144,23 @@ void slow_note(struct slow_recorder *recorder, const struct slow_request *reques
         [SLOW_DISK] = take_new(&progress->disk_ms, stages->pool + stages->disk),
         [SLOW_HANDLER] = take_new(&progress->handler_ms, stages->handler),
     };
-    uint64_t taken_kib = 0;
-    bool is_paced =
-        judge_client(request, progress, client, &taken_kib) && !progress->client_is_slow;
-    waits[progress->client_is_slow ? SLOW_CLIENT : SLOW_TRANSFER] = client;
+    waits[judge_client(request, progress, client / NS_PER_MS)] = client;
     allow_for_size(request, progress, waits);
 
     enum slow_wait most = SLOW_LOOP;
     for (enum slow_wait wait = 0; wait < SLOW_WAIT_COUNT; wait++)
         if (waits[wait] > waits[most])
             most = wait;
-    bool is_first = !(progress->counted_as & 1U << most);
-    progress->counted_as |= 1U << most;
+    unsigned bit = 1U << (most == SLOW_CRAWLING ? SLOW_CLIENT : most);
+    bool is_first = !(progress->counted_as & bit);
+    progress->counted_as |= bit;
     /* A long download's stages hold much that was excused. */
-    bool is_under_way = progress->counted_as & 1U << SLOW_TRANSFER && most < SLOW_CLIENT;
+    bool is_under_way = progress->counted_as >= 1U << SLOW_CLIENT && most < SLOW_CLIENT;
     uint64_t longest = is_under_way ? waits[most] : whole_wait(stages, most);
 
     unsigned state = atomic_fetch_or(&recorder->state, STATE_BUSY);
     struct slow_page *page = &recorder->pages[state & STATE_PAGE];
     page->pool_ns += most == SLOW_DISK ? pool : 0;
-    page->paced_ns += is_paced ? client : 0;
-    page->paced_bytes += is_paced ? taken_kib * KIB : 0;
     for (enum slow_wait wait = 0; wait < SLOW_WAIT_COUNT; wait++)
         page->totals[wait].ns += waits[wait];
     struct slow_totals *totals = &page->totals[most];

@@ -40,9 +40,10 @@ struct slow_request {
 struct slow_progress {
     uint32_t loop_ms, handshake_ms, pool_ms, disk_ms, handler_ms, client_ms, until_response_ms;
     uint32_t sent_kib, acknowledged_kib;
-    uint16_t credit_ms; /* how long the client may pause before it counts as slow */
-    uint8_t counted_as; /* a bit for each slow_wait */
-    bool client_seen, client_is_slow;
+    uint16_t credit_ms;  /* how long the client may pause before it counts as slow */
+    uint8_t counted_as;  /* a bit for each slow_wait */
+    uint8_t client_pace; /* the slow_wait that its last judged wait was, if `client_judged` */
+    bool client_seen, client_judged;
 };
 
 struct meter;
@@ -64,6 +65,7 @@ enum slow_wait {
     SLOW_DISK, /* and the pool */
     SLOW_HANDLER,
     SLOW_CLIENT,   /* which takes next to nothing */
+    SLOW_CRAWLING, /* a client that reads steadily, but slowly */
     SLOW_TRANSFER, /* a large response that moves at a usual speed */
     SLOW_WAIT_COUNT
 };
@@ -84,8 +86,6 @@ struct slow_example {
 /* The notes between two collections. The totals are exact. */
 struct slow_page {
     uint64_t pool_ns; /* the part of SLOW_DISK that went in waiting for a thread */
-    /* Waiting for clients that take their responses steadily, and what they took in that time. */
-    uint64_t paced_ns, paced_bytes;
     struct slow_totals {
         uint64_t ns;
         uint64_t notes;    /* in which this was the main wait */

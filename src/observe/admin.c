@@ -83,16 +83,28 @@ static void note_closed(void *arg)
     admin->open_parts--;
 }
 
+static void end_history(void *arg)
+{
+    ph_admin *admin = arg;
+    struct observer *observer = &admin->observer;
+    if (admin->stopping)
+        return;
+    admin->stopping = true;
+    observer_collect_stalls(observer, UINT64_MAX);
+    observer_sample(observer, 0);
+    history_stop(observer->history);
+}
+
+void admin_record_stop(ph_admin *admin)
+{
+    if (admin->running && ph_loop_post(admin->loop, "history", end_history, admin) == 0)
+        history_await_stop(admin->observer.history, NS_PER_S);
+}
+
 static void close_everything(struct task *task)
 {
     ph_admin *admin = container_of(task, ph_admin, stop);
-    struct observer *observer = &admin->observer;
-    if (!admin->stopping) {
-        observer_collect_stalls(observer, UINT64_MAX);
-        observer_sample(observer, 0);
-        history_stop(observer->history);
-    }
-    admin->stopping = true;
+    end_history(admin);
     ph_listener_close(admin->listener);
     if (admin->server) {
         ph_http_close(admin->server, note_closed);

@@ -33,6 +33,10 @@ int admin_set_token(ph_admin *admin, const char *token);
  * been answered. */
 ph_loop *admin_loop(ph_admin *admin);
 
+/* For a process that must exit without ph_admin_stop: ends the history as a clean stop does. It
+ * waits at most a second, and for no worker. */
+void admin_record_stop(ph_admin *admin);
+
 struct admin_summary {
     double requests_per_second; /* this and the lag cover the last 10 s */
     uint64_t lag_p99, connections, stalls;

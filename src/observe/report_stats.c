@@ -175,6 +175,7 @@ static void write_columns(struct buffer *out, const struct series *series, uint6
         [DIGEST_LAG_P99] = "lag_p99_ms",
         [DIGEST_LAG_MAX] = "lag_max_ms",
         [DIGEST_REQUEST_P99] = "request_p99_ms",
+        [DIGEST_REQUEST_MAX] = "request_max_ms",
         [DIGEST_POOL_WAIT_P99] = "pool_wait_p99_ms",
         [DIGEST_POOL_RUN_P99] = "pool_run_p99_ms",
         [DIGEST_REQUESTS] = "requests",
@@ -198,9 +199,13 @@ void report_history(struct observer *observer, const struct query *query, struct
 {
     const struct series *first = &observer->workers[query->first_worker];
     uint64_t count = query->window ? query->window / NS_PER_S : WINDOW_SECONDS_MAX;
+    int64_t now = wall_clock_ms();
+    format_interval(out, "{", (struct interval){now - (int64_t)count * MS_PER_S, now + 1});
+    format_string(out,
+                  ",\"zone\":\"UTC\",\"coverage\":", count > first->ticks ? "partial" : "full");
     if (count > first->ticks)
         count = first->ticks;
-    format_text(out, "{\"times\":[");
+    format_text(out, ",\"times\":[");
     for (uint64_t i = 0; i < count; i++) {
         uint64_t tick = first->ticks - count + i;
         format_count(out, i ? "," : "",

@@ -119,6 +119,7 @@ static void fill_digest(ph_loop *loop, const struct window *window, float *diges
     digest[DIGEST_LAG_P99] = (float)window_quantile(window, DIST_LAG, 0.99);
     digest[DIGEST_LAG_MAX] = (float)window_quantile(window, DIST_LAG, 1);
     digest[DIGEST_REQUEST_P99] = (float)window_quantile(window, DIST_REQUEST, 0.99);
+    digest[DIGEST_REQUEST_MAX] = (float)window_quantile(window, DIST_REQUEST, 1);
     digest[DIGEST_POOL_WAIT_P99] = (float)window_quantile(window, DIST_POOL_WAIT, 0.99);
     digest[DIGEST_POOL_RUN_P99] = (float)window_quantile(window, DIST_POOL_RUN, 0.99);
     digest[DIGEST_REQUESTS] = (float)window_count(window, DIST_REQUEST);

@@ -42,6 +42,7 @@ enum digest_column {
     DIGEST_LAG_P99 = ACCOUNT_COUNT,
     DIGEST_LAG_MAX,
     DIGEST_REQUEST_P99,
+    DIGEST_REQUEST_MAX,
     DIGEST_POOL_WAIT_P99,
     DIGEST_POOL_RUN_P99,
     DIGEST_REQUESTS, /* counts from here on; before it, nanoseconds */

@@ -1,5 +1,6 @@
 /* The history's tiers and limits, its rankings, and the recorder of slow requests. */
 #include "history_fixture.h"
+#include "loop/task.h"
 #include "observe/why/answer.h"
 
 #include <jansson.h>
@@ -189,9 +190,11 @@ static void a_download_is_slow_only_if_it_hardly_moves(void **state)
     (void)state;
     ph_loop *loop;
     assert_int_equal(ph_loop_new(1, &loop), 0);
-    const struct slow_page *page = watch_download(loop, 100000, false);
+    const struct slow_page *page = watch_download(loop, 2000000, false);
     assert_int_equal(page->totals[SLOW_CLIENT].ns, 0);
     assert_int_equal(page->totals[SLOW_TRANSFER].ns, 10 * NS_PER_S);
+    assert_int_equal(watch_download(loop, 100000, false)->totals[SLOW_CRAWLING].ns,
+                     9500 * NS_PER_MS);
     page = watch_download(loop, 4000, false);
     assert_int_equal(page->totals[SLOW_CLIENT].ns, 9500 * NS_PER_MS);
     assert_int_equal(page->totals[SLOW_CLIENT].requests, 1);

@@ -124,13 +124,13 @@ static void write_columns(struct buffer *out, const struct chart *chart, const s
     format_text(out, "}");
 }
 
-static void write_times(struct buffer *out, const struct chart *chart)
+static void write_times(struct buffer *out, const struct chart *chart, const struct point *shown)
 {
     for (int is_length = 0; is_length < 2; is_length++) {
         const char *comma = "";
         format_text(out, is_length ? "],\"seconds\":[" : ",\"times\":[");
         for (size_t i = 0; i < chart->count; i++) {
-            struct interval covered = chart->points[i].covered;
+            struct interval covered = shown[i].covered;
             if (!covered.until)
                 continue;
             format_decimal(
@@ -190,22 +190,30 @@ int answer_history(struct database *db, const struct history_question *question,
     coverage_read(db, period, question->now, &coverage);
     coverage_begin_answer(db, &coverage, period, out);
 
+    struct point *shown = by_worker ? totals + chart.count : totals;
     chart.points = totals;
     read_chart(&chart, ALL_WORKERS, step, period);
-    write_times(out, &chart);
-    format_text(out, ",\"total\":{");
-    write_columns(out, &chart, totals);
     if (by_worker) {
-        chart.points = totals + chart.count;
+        chart.points = shown;
         read_chart(&chart, question->worker, step, period);
     }
+    write_times(out, &chart, shown);
     write_summary(out, &chart.whole);
+    chart.points = totals;
+    format_text(out, ",\"total\":{");
+    write_columns(out, &chart, shown);
+
+    /* A reader that adds up `workers` gets the right sum. One that asks for points knows `total`.
+     */
+    bool is_one_worker = by_worker || question->worker_count == 1;
+    chart.points = shown;
     format_text(out, ",\"workers\":[");
-    if (by_worker || question->worker_count == 1) {
-        format_count(out, "{\"id\":", by_worker ? (uint64_t)question->worker : 0);
-        format_text(out, ",");
-        write_columns(out, &chart, totals);
-    }
+    if (is_one_worker)
+        buffer_printf(out, "{\"id\":%d,", by_worker ? question->worker : 0);
+    else if (!question->points)
+        format_text(out, "{\"id\":null,");
+    if (is_one_worker || !question->points)
+        write_columns(out, &chart, shown);
     format_text(out, "]}\n");
     free(totals);
     return 0;

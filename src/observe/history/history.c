@@ -3,6 +3,7 @@
 #include "observe/history/stall_rows.h"
 
 #include <errno.h>
+#include <semaphore.h>
 #include <stdlib.h>
 
 enum { WAITING_BYTES_MAX = 8 * 1024 * 1024 };
@@ -29,6 +30,8 @@ struct history {
     struct rollup *rollup;
     struct run run;
     uint64_t pruned_at;
+
+    sem_t closed;
 };
 
 struct history_job {
@@ -47,6 +50,7 @@ struct history *history_new(ph_loop *loop, size_t worker_count, int64_t started)
         return NULL;
     history->loop = loop;
     list_init(&history->questions);
+    sem_init(&history->closed, 0, 0);
     history->run = (struct run){started, started, false, worker_count};
     history->db = db_new();
     history->rollup = rollup_new(worker_count);
@@ -65,6 +69,7 @@ void history_free(struct history *history)
         return;
     db_free(history->db);
     rollup_free(history->rollup);
+    sem_destroy(&history->closed);
     free(history);
 }
 
@@ -291,6 +296,7 @@ static void end_run(struct history_job *job)
     db_flush(history->db);
     db_free(history->db); /* here, because closing the file writes to it */
     history->db = NULL;
+    sem_post(&history->closed);
 }
 
 void history_stop(struct history *history)
@@ -298,6 +304,13 @@ void history_stop(struct history *history)
     give_up_on_questions(history, 0, "the server is stopping");
     submit(job_new(history, end_run, 0));
     history->stopped = true;
+}
+
+void history_await_stop(struct history *history, uint64_t patience)
+{
+    struct timespec deadline = ns_timespec(clock_read(CLOCK_REALTIME) + patience);
+    while (sem_timedwait(&history->closed, &deadline) < 0 && errno == EINTR)
+        continue;
 }
 
 static void answer_question(struct history_job *job)

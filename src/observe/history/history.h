@@ -30,6 +30,8 @@ void history_add_event(struct history *history, const char *event, const char *d
 void history_flush(struct history *history);
 /* Records a clean stop, and fails the questions that are waiting. */
 void history_stop(struct history *history);
+/* Any thread: waits until the file has that stop, or for `patience`. */
+void history_await_stop(struct history *history, uint64_t patience);
 
 /* `status` is 0 with the answer in `body`, which is valid during the call. Otherwise it is -ENOENT,
  * or another -errno with a `problem`. It runs once, within seconds whatever the file does. */

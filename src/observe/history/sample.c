@@ -7,7 +7,7 @@ const char *const why_cause_names[WHY_COUNT] = {
     "accept_queue", "disk",    "slow_clients", "unknown",   "down",        "none",
 };
 
-const char *const waited_for_names[FOR_COUNT] = {"loop", "disk", "handler", "client", "transfer"};
+const char *const waited_for_names[FOR_COUNT] = {"loop", "disk", "handler", "client", "crawling"};
 
 /* These are the stored format: a change here needs a new HISTORY_VERSION. */
 const struct column_info sample_columns[COL_COUNT] = {
@@ -63,8 +63,7 @@ const struct column_info sample_columns[COL_COUNT] = {
     [COL_LISTEN_QUEUE] = {"listen_queue", COLUMN_WORST},
     [COL_LISTEN_LIMIT] = {"listen_limit", COLUMN_WORST},
     [COL_LISTEN_DROPS] = {"listen_drops", COLUMN_SUM},
-    [COL_PACED] = {"paced_us", COLUMN_SUM},
-    [COL_PACED_BYTES] = {"paced_bytes", COLUMN_SUM},
+    [COL_CRAWLING] = {"crawling_us", COLUMN_SUM},
     [COL_SLOW_POOL] = {"slow_pool_us", COLUMN_SUM},
     [COL_SLOW_TIME + WHY_CALLBACK] = {"slow_callback_us", COLUMN_SUM},
     [COL_SLOW_TIME + WHY_BLOCKED] = {"slow_blocked_us", COLUMN_SUM},
@@ -81,12 +80,12 @@ const struct column_info sample_columns[COL_COUNT] = {
     [COL_SLOW_REQUESTS + FOR_DISK] = {"waited_for_disk", COLUMN_SUM},
     [COL_SLOW_REQUESTS + FOR_HANDLER] = {"waited_for_handler", COLUMN_SUM},
     [COL_SLOW_REQUESTS + FOR_CLIENT] = {"waited_for_client", COLUMN_SUM},
-    [COL_SLOW_REQUESTS + FOR_TRANSFER] = {"waited_for_transfer", COLUMN_SUM},
+    [COL_SLOW_REQUESTS + FOR_CRAWLING] = {"waited_for_crawling", COLUMN_SUM},
     [COL_LONGEST + FOR_LOOP] = {"longest_loop_us", COLUMN_WORST},
     [COL_LONGEST + FOR_DISK] = {"longest_disk_us", COLUMN_WORST},
     [COL_LONGEST + FOR_HANDLER] = {"longest_handler_us", COLUMN_WORST},
     [COL_LONGEST + FOR_CLIENT] = {"longest_client_us", COLUMN_WORST},
-    [COL_LONGEST + FOR_TRANSFER] = {"longest_transfer_us", COLUMN_WORST},
+    [COL_LONGEST + FOR_CRAWLING] = {"longest_crawling_us", COLUMN_WORST},
     [COL_NOTABLE] = {"notable", COLUMN_WORST},
 };
 
@@ -130,7 +129,7 @@ uint64_t sample_latency(const struct sample *sample, double share)
 uint64_t sample_slow_requests(const struct sample *sample)
 {
     uint64_t count = 0;
-    for (int kind = 0; kind < FOR_TRANSFER; kind++)
+    for (int kind = 0; kind < FOR_CRAWLING; kind++)
         count += sample->values[COL_SLOW_REQUESTS + kind];
     return count;
 }

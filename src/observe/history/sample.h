@@ -47,7 +47,7 @@ enum why_cause {
 extern const char *const why_cause_names[WHY_COUNT];
 
 /* What a slow request was mostly waiting for. */
-enum waited_for { FOR_LOOP, FOR_DISK, FOR_HANDLER, FOR_CLIENT, FOR_TRANSFER, FOR_COUNT };
+enum waited_for { FOR_LOOP, FOR_DISK, FOR_HANDLER, FOR_CLIENT, FOR_CRAWLING, FOR_COUNT };
 
 extern const char *const waited_for_names[FOR_COUNT];
 
@@ -97,8 +97,7 @@ enum column {
     COL_LISTEN_QUEUE,
     COL_LISTEN_LIMIT,
     COL_LISTEN_DROPS,
-    COL_PACED,
-    COL_PACED_BYTES,
+    COL_CRAWLING,
     COL_SLOW_POOL,
     COL_SLOW_TIME,                                /* one for each cause */
     COL_SLOW_REQUESTS = COL_SLOW_TIME + WHY_DOWN, /* one for each waited_for */
@@ -137,6 +136,6 @@ void sample_add(struct sample *sum, const struct sample *part);
 void sample_add_worker(struct sample *sum, const struct sample *part);
 /* The duration that `share` of the requests did not exceed, within 6%; 0 without requests. */
 uint64_t sample_latency(const struct sample *sample, double share);
-/* Not counting downloads that moved at a usual speed. */
+/* Not counting downloads that only crawled. */
 uint64_t sample_slow_requests(const struct sample *sample);
 uint64_t sample_busy(const struct sample *sample);

@@ -53,7 +53,8 @@ bool schema_create(struct database *db, const char *schema)
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         if (!create_table(db, schema, &tables[i]))
             return false;
-    return db_execute(db, "CREATE INDEX %s.stalls_by_time ON stalls (until, since, us)", schema);
+    return db_execute(
+        db, "CREATE INDEX %s.stalls_by_time ON stalls (until, since, us, worker, id, run)", schema);
 }
 
 static bool create_view(struct database *db, const struct table_info *table)

@@ -136,6 +136,7 @@ struct listing {
     const struct history_question *question;
     struct interval period;
     bool any;
+    int64_t oldest; /* the start of the first that was listed */
 };
 
 static void list_stall(const struct stall_row *row, void *arg)
@@ -150,6 +151,7 @@ static void list_stall(const struct stall_row *row, void *arg)
     if (row->timeline)
         buffer_printf(listing->out, ",\"timeline\":%s", row->timeline);
     format_text(listing->out, "}");
+    listing->oldest = listing->any ? listing->oldest : row->since;
     listing->any = true;
 }
 
@@ -193,7 +195,7 @@ int answer_stalls(struct database *db, const struct history_question *question, 
     coverage_read(db, period, question->now, &coverage);
     coverage_begin_answer(db, &coverage, period, out);
 
-    struct listing listing = {out, question, period, false};
+    struct listing listing = {.out = out, .question = question, .period = period};
     if (question->period.since < 0) /* a stall may be older than the first record */
         listing.period.since = 0;
     bool more = false;
@@ -202,8 +204,10 @@ int answer_stalls(struct database *db, const struct history_question *question, 
         stall_rows_find(db, question->stall, list_stall, &listing);
     else
         more = list_newest(db, &listing);
+    if (more)
+        period.since = listing.oldest;
     format_flag(out, "],\"more\":", more);
-    format_count(out, ",\"dropped\":", count_dropped(db, period));
+    format_count(out, ",\"dropped\":", question->stall ? 0 : count_dropped(db, period));
     format_text(out, "}\n");
     return 0;
 }

@@ -23,6 +23,8 @@ enum {
     STALLS_LISTED = 3,
     /* A quicker restart is only an event, unless it is most of what was asked about. */
     OUTAGE_MS = 2000,
+    /* A crash and a prompt restart leave a shorter gap than this, which any incident outranks. */
+    RESTART_MS = 4000,
     /* An instant that people name is seldom exact. */
     MOMENT_SLACK_MS = 1000,
 };
@@ -204,9 +206,10 @@ static void rank_outage(struct diagnosis *diagnosis, bool is_moment)
     }
     if (!outage->whole.until)
         return;
-    double down = (double)interval_length(outage->part);
-    double slow = diagnosis->has_incident ? (double)interval_length(diagnosis->period) : 0;
-    double share = down / (down + (slow ? fmax(slow, OUTAGE_MS) : 0));
+    int64_t down = interval_length(outage->part);
+    int64_t slow =
+        diagnosis->has_incident ? later(interval_length(diagnosis->period), RESTART_MS) : 0;
+    double share = (double)down / (double)(down + slow);
     for (int cause = 0; cause < WHY_DOWN; cause++)
         diagnosis->shares[cause] *= 1 - share;
     diagnosis->shares[WHY_DOWN] = share;

@@ -14,6 +14,8 @@
 
 /* A worker that wants a CPU for this share of the time has a queue. */
 #define SATURATED 0.7
+/* One that computes for this share of the time may have a queue now and then. */
+#define LOADED 0.15
 /* With this share of the CPU time that it wanted, a thread was sharing fairly, not starved. */
 #define FAIR_SHARE 0.36
 /* What a cause keeps of its time when it is only a symptom of another. */
@@ -88,7 +90,8 @@ static void judge_load(struct inquiry *inquiry)
     /* Neighbours that were there before are not what has changed. */
     bool surged = blame->calm.is_known && cpu / length > 2 * blame->calm.cpu_share &&
                   got >= fmin(FAIR_SHARE, blame->calm.got) / 2;
-    inquiry->own_work = inquiry->saturated && (surged || (got >= FAIR_SHARE && !lost_cpu));
+    inquiry->own_work = (inquiry->saturated || cpu >= LOADED * length) &&
+                        (surged || (got >= FAIR_SHARE && !lost_cpu));
     inquiry->work = second->handshake_work > second->busy / 3 ? WHY_HANDSHAKES : WHY_OVERLOAD;
 }
 
@@ -327,9 +330,8 @@ static void share_out(struct inquiry *inquiry)
     count_requests(inquiry, SLOW_HANDLER, FOR_HANDLER);
     add_slow_time(inquiry->sample, WHY_SLOW_CLIENTS, (double)totals[SLOW_CLIENT].ns);
     count_requests(inquiry, SLOW_CLIENT, FOR_CLIENT);
-    count_requests(inquiry, SLOW_TRANSFER, FOR_TRANSFER);
-    inquiry->sample->values[COL_PACED] += page->paced_ns / NS_PER_US;
-    inquiry->sample->values[COL_PACED_BYTES] += page->paced_bytes;
+    count_requests(inquiry, SLOW_CRAWLING, FOR_CRAWLING);
+    inquiry->sample->values[COL_CRAWLING] += totals[SLOW_CRAWLING].ns / NS_PER_US;
 }
 
 static void remember(const struct inquiry *inquiry)
@@ -337,7 +339,8 @@ static void remember(const struct inquiry *inquiry)
     struct blame *blame = inquiry->blame;
     const struct worker_second *second = inquiry->second;
     uint64_t slow = inquiry->sample->values[COL_SLOW_REQUESTS + FOR_LOOP];
-    if (second->requests > 20 * slow || (second->requests && !inquiry->saturated)) {
+    bool is_light = !inquiry->saturated && (double)second->cpu < LOADED * (double)second->length;
+    if (second->requests > 20 * slow || (second->requests && is_light)) {
         double pull = blame->calm.is_known ? 1.0 / CALM_MEMORY_SECONDS : 1;
         double cpu = (double)second->cpu;
         blame->calm.cpu_share += pull * (cpu / (double)second->length - blame->calm.cpu_share);

@@ -147,6 +147,9 @@ void explain_headline(const struct evidence *evidence, uint64_t slow_requests, s
     buffer_printf(out, "p99 was %s", TIME(sample_latency(&evidence->sum, 0.99)));
     if (evidence->before.values[COL_REQUESTS])
         buffer_printf(out, ", against %s before", TIME(sample_latency(&evidence->before, 0.99)));
+    uint64_t longest = longest_of(&evidence->sum, main_cause(&evidence->sum));
+    if (slow_requests && longest > 4 * sample_latency(&evidence->sum, 0.99))
+        buffer_printf(out, ", but the longest wait was %s", TIME(longest));
     if (slow_requests)
         buffer_printf(out, ". %s of %s requests %s slow", COUNT(slow_requests),
                       COUNT(larger(requests, slow_requests)), slow_requests == 1 ? "was" : "were");
@@ -227,9 +230,11 @@ static void explain_callback(enum why_cause cause, const struct evidence *eviden
     const char *name = top_name(evidence, FOR_LOOP, OF_CALLBACKS);
     buffer_printf(out, "waiting while the callback \"%s\" %s.", name ? name : "?",
                   cause == WHY_CALLBACK ? "computed" : "slept in a call");
-    if (values[COL_STALLS])
-        buffer_printf(out, " The loop stalled %s time%s, for %s in all.", COUNT(values[COL_STALLS]),
-                      values[COL_STALLS] == 1 ? "" : "s", TIME(values[COL_STALLED]));
+    if (values[COL_STALLS] == 1)
+        buffer_printf(out, " The loop stalled once, for %s.", TIME(values[COL_STALLED]));
+    else if (values[COL_STALLS])
+        buffer_printf(out, " There were %s stalls, of %s in all.", COUNT(values[COL_STALLS]),
+                      TIME(values[COL_STALLED]));
     if (cause == WHY_BLOCKED && values[COL_MAJOR_FAULTS])
         buffer_printf(out, " The process had %s major page faults.",
                       COUNT(values[COL_MAJOR_FAULTS]));

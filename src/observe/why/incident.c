@@ -18,7 +18,6 @@ enum {
     MANY_SLOW_PERCENT = 15,  /* however little each waited */
     NEVER_USUAL_MS = 1000,
     TIMES_USUAL = 3,
-    SLOW_DOWNLOAD_BYTES_PER_S = 1000 * 1000,
 
     /* What makes it an incident. */
     VERY_LONG_WAIT_MS = 250,
@@ -54,6 +53,12 @@ static double per_second(const struct sample *sample, uint64_t us)
     return (double)us / US_PER_MS / (double)later(sample->until - sample->since, MS_PER_S / 2);
 }
 
+static double slow_share(const struct sample *sample, enum waited_for kind)
+{
+    uint64_t count = sample->values[COL_SLOW_REQUESTS + kind];
+    return (double)count / (double)larger(larger(sample->values[COL_REQUESTS], count), 1);
+}
+
 static bool server_is_slow(const struct detector *detector, const struct sample *sample,
                            enum waited_for kind)
 {
@@ -71,48 +76,54 @@ static bool server_is_slow(const struct detector *detector, const struct sample 
                    by_cause[WHY_CALLBACK] + by_cause[WHY_BLOCKED] > time / 2;
     bool noticeable =
         count > 0 && count * 100 >= requests && time / count >= NOTICEABLE_WAIT_MS * US_PER_MS;
-    return longest_ms >= LONG_WAIT_MS || stalled || noticeable ||
-           (count >= 5 && count * 100 >= requests * MANY_SLOW_PERCENT);
-}
-
-/* Downloads that move count as slow clients if they crawl, and there are suddenly many more. */
-static bool downloads_pile_up(const struct detector *detector, const struct sample *sample)
-{
-    const uint64_t *values = sample->values;
-    double at_a_time = per_second(sample, values[COL_PACED]);
-    return detector->seconds_seen >= 2 * RECENT_SECONDS && at_a_time > 2.5 &&
-           at_a_time > (TIMES_USUAL + 1) * detector->most_downloads &&
-           values[COL_PACED_BYTES] < values[COL_PACED] * SLOW_DOWNLOAD_BYTES_PER_S / US_PER_S;
+    bool many =
+        count >= 5 && slow_share(sample, kind) * 100 >= MANY_SLOW_PERCENT &&
+        detector->seconds_seen >= RECENT_SECONDS - 1 &&
+        (kind != FOR_LOOP || slow_share(sample, kind) > TIMES_USUAL * detector->usual_slow_share);
+    return longest_ms >= LONG_WAIT_MS || stalled || noticeable || many;
 }
 
 /* One client that does not read is nothing new on any server. Nor are a few, if they have been
- * there from the start. */
-static bool clients_are_slow(const struct detector *detector, struct sample *sample,
-                             struct findings *findings)
+ * there from the start. Those that crawl count only if there are suddenly many more. */
+static bool clients_are_slow(const struct detector *detector, const struct sample *sample)
+{
+    double stuck = per_second(sample, slow_time(sample, FOR_CLIENT));
+    double crawling = per_second(sample, sample->values[COL_CRAWLING]);
+    if (stuck > (detector->seconds_seen > RECENT_SECONDS ? 1.6 : 3.2) &&
+        stuck > TIMES_USUAL * detector->usual[FOR_CLIENT])
+        return true;
+    return detector->seconds_seen > RECENT_SECONDS + 1 && crawling + stuck > 2.5 &&
+           crawling + stuck > (TIMES_USUAL + 1) * detector->most_crawling;
+}
+
+/* Counts the clients that crawl with those that are stuck, and with the last second's newcomers. */
+static void gather_clients(struct detector *detector, struct sample *sample,
+                           struct findings *findings, bool are_trouble)
 {
     uint64_t *values = sample->values;
-    if (downloads_pile_up(detector, sample)) {
-        values[COL_SLOW_TIME + WHY_SLOW_CLIENTS] += values[COL_PACED];
+    struct wait_details *details = &findings->details.waits[FOR_CLIENT];
+    wait_details_add(details, &findings->details.waits[FOR_CRAWLING]);
+    wait_details_clear(&findings->details.waits[FOR_CRAWLING]);
+    uint64_t count =
+        values[COL_SLOW_REQUESTS + FOR_CLIENT] + values[COL_SLOW_REQUESTS + FOR_CRAWLING];
+    if (are_trouble) {
+        wait_details_add(details, &detector->new_client_details);
+        values[COL_SLOW_TIME + WHY_SLOW_CLIENTS] += values[COL_CRAWLING];
+        values[COL_SLOW_REQUESTS + FOR_CLIENT] = count + detector->new_clients;
         values[COL_LONGEST + FOR_CLIENT] =
-            larger(values[COL_LONGEST + FOR_CLIENT], values[COL_LONGEST + FOR_TRANSFER]);
-        if (!values[COL_SLOW_REQUESTS + FOR_CLIENT]) {
-            values[COL_SLOW_REQUESTS + FOR_CLIENT] = values[COL_SLOW_REQUESTS + FOR_TRANSFER];
-            values[COL_SLOW_REQUESTS + FOR_TRANSFER] = 0;
-        }
-        wait_details_add(&findings->details.waits[FOR_CLIENT],
-                         &findings->details.waits[FOR_TRANSFER]);
-        return true;
+            larger(values[COL_LONGEST + FOR_CLIENT], values[COL_LONGEST + FOR_CRAWLING]);
     }
-    double at_a_time = per_second(sample, slow_time(sample, FOR_CLIENT));
-    return at_a_time > (detector->seconds_seen > RECENT_SECONDS ? 1.6 : 3.2) &&
-           at_a_time > TIMES_USUAL * detector->usual[FOR_CLIENT];
+    wait_details_clear(&detector->new_client_details);
+    detector->new_clients = are_trouble ? 0 : count;
+    if (detector->new_clients)
+        wait_details_add(&detector->new_client_details, details);
 }
 
 /* Trouble becomes usual only very slowly. */
 static void learn(struct detector *detector, const struct sample *sample,
                   const bool troubled[FOR_COUNT])
 {
-    if (!sample->values[COL_REQUESTS] && !sample->values[COL_PACED] &&
+    if (!sample->values[COL_REQUESTS] && !sample->values[COL_CRAWLING] &&
         !slow_time(sample, FOR_CLIENT))
         return;
     uint64_t seen = smaller(++detector->seconds_seen, USUAL_MEMORY_SECONDS);
@@ -121,13 +132,18 @@ static void learn(struct detector *detector, const struct sample *sample,
             (per_second(sample, slow_time(sample, kind)) - detector->usual[kind]) /
             (double)(troubled[kind] ? USUAL_MEMORY_SECONDS : seen);
 
-    double *oldest = &detector->recent_downloads[detector->seconds_seen % RECENT_SECONDS];
-    double *most = &detector->most_downloads;
+    if (!troubled[FOR_LOOP])
+        detector->usual_slow_share +=
+            (slow_share(sample, FOR_LOOP) - detector->usual_slow_share) / (double)seen;
+
+    double *oldest = &detector->recent_crawling[detector->seconds_seen % RECENT_SECONDS];
+    double *most = &detector->most_crawling;
+    double now = per_second(sample, sample->values[COL_CRAWLING] + slow_time(sample, FOR_CLIENT));
     if (*oldest > *most && !troubled[FOR_CLIENT])
         *most = *oldest;
     else
-        *most += (*oldest - *most) / USUAL_MEMORY_SECONDS;
-    *oldest = troubled[FOR_CLIENT] ? *most : per_second(sample, sample->values[COL_PACED]);
+        *most += (now - *most) / USUAL_MEMORY_SECONDS;
+    *oldest = troubled[FOR_CLIENT] ? *most : now;
 }
 
 /* Or it would be ranked among the causes of any incident that happened meanwhile. */
@@ -151,7 +167,11 @@ static bool amounts_to_incident(const struct detector *detector)
     uint64_t count = sample_slow_requests(sum);
     uint64_t time = total_slow_time(sum);
 
-    if (detector->troubled_ms >= LASTING_MS && (count >= 3 || sum->values[COL_STALLS] >= 3))
+    bool is_steady = 3 * detector->troubled_ms >= 2 * (sum->until - sum->since);
+    bool is_hiccup = main_cause(sum) == WHY_DESCHEDULED || main_cause(sum) == WHY_UNKNOWN ||
+                     (longest_ms < LONG_WAIT_MS && !sum->values[COL_STALLS]);
+    if (detector->troubled_ms >= LASTING_MS && (is_steady || !is_hiccup) &&
+        (count >= 3 || sum->values[COL_STALLS] >= 3))
         return true;
     if (sum->values[COL_LISTEN_DROPS] > 1 || by_cause[WHY_SLOW_CLIENTS] >= 3 * US_PER_S ||
         longest_ms >= NEVER_USUAL_MS)
@@ -222,18 +242,18 @@ bool detector_add(struct detector *detector, struct sample *sample, struct findi
     bool troubled[FOR_COUNT] = {0};
     bool any = false;
     for (enum waited_for kind = 0; kind <= FOR_CLIENT; kind++) {
-        troubled[kind] = kind == FOR_CLIENT ? clients_are_slow(detector, sample, findings)
+        troubled[kind] = kind == FOR_CLIENT ? clients_are_slow(detector, sample)
                                             : server_is_slow(detector, sample, kind);
         any |= troubled[kind];
         if (troubled[kind])
             extend(detector, sample, findings->trouble[kind]);
     }
     learn(detector, sample, troubled);
-    if (!troubled[FOR_CLIENT] && !detector->sum.values[COL_SLOW_TIME + WHY_SLOW_CLIENTS])
+    gather_clients(detector, sample, findings, troubled[FOR_CLIENT]);
+    if (!troubled[FOR_CLIENT])
         take_out_usual(sample, findings, FOR_CLIENT, WHY_SLOW_CLIENTS);
     if (!troubled[FOR_DISK] && !detector->sum.values[COL_SLOW_TIME + WHY_DISK])
         take_out_usual(sample, findings, FOR_DISK, WHY_DISK);
-    wait_details_clear(&findings->details.waits[FOR_TRANSFER]);
 
     if (!detector->period.until)
         return false;

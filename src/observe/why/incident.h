@@ -19,10 +19,13 @@ enum { RECENT_SECONDS = 3 };
 
 /* All zeros at first. */
 struct detector {
-    uint64_t seconds_seen;   /* those with traffic */
-    double usual[FOR_COUNT]; /* slow time in each second */
-    double recent_downloads[RECENT_SECONDS],
-        most_downloads; /* at a time; the latter before those */
+    uint64_t seconds_seen;                                 /* those with traffic */
+    double usual[FOR_COUNT];                               /* slow time in each second */
+    double usual_slow_share;                               /* of the requests, for the loop */
+    double recent_crawling[RECENT_SECONDS], most_crawling; /* at a time; the latter before those */
+    /* Clients that have just stopped reading are counted once, and may be trouble only later. */
+    uint64_t new_clients;
+    struct wait_details new_client_details;
 
     /* The trouble in progress, which may yet turn out too small to be an incident. */
     int64_t id, troubled_ms;
