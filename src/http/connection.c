@@ -167,7 +167,7 @@ static void begin_protocol(struct connection *connection, struct span bytes, uin
         refuse_plain_text(connection);
     } else {
         connection->arrived_at = arrived_at;
-        struct tls_context *context = connection->server->tls;
+        ph_tls *context = connection->server->tls;
         if (!context || tls_start(stream, context, bytes, arrived_at) < 0)
             connection_close(connection);
     }

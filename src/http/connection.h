@@ -7,7 +7,6 @@
 #include "http/server.h"
 #include "http/syntax/syntax.h"
 #include "loop/meter/meter.h"
-#include "net/listener.h"
 #include "net/stream.h"
 
 /* Every open connection waits for one of these, on a list that is in order of deadline. */
@@ -30,7 +29,7 @@ struct ph_http_server {
     void *arg;
     http_log_fn *log;
     void *log_arg;
-    struct tls_context *tls;
+    ph_tls *tls;
     struct http_limits limits;
     bool public_api, draining;
 
@@ -50,7 +49,6 @@ struct ph_http_server {
 
     struct http_acceptor *acceptor; /* may be NULL */
     void *api_memory;               /* for http/api; freed with the server */
-    struct listener listener;       /* fd is -1 without one */
     struct task finish;
     ph_fn *on_close;
 };

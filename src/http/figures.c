@@ -4,7 +4,7 @@
 #define AT(member) offsetof(struct http_figures, member)
 
 static const struct figure rows[] = {
-    {"phased_http_requests_total", NULL, FIGURE_BY_STATUS, AT(requests),
+    {"phased_http_requests_total", NULL, FIGURE_ARRAY, AT(requests),
      "Requests that have ended, by status; 499 if the client left before the response."},
     {"phased_http_request_duration_seconds", NULL, FIGURE_HISTOGRAM, AT(duration),
      "From a request's arrival in the kernel until the kernel has its whole response."},

@@ -265,6 +265,7 @@ enum source_result request_fetch(ph_request *request, bool may_sendfile)
 {
     if (request->piece.length > 0)
         return SOURCE_PIECE;
+    meter_resume_request(request->server->meter, request->head.method_text, request->head.path);
     struct piece piece = {0};
     enum source_result result = request->source->next(request->source, may_sendfile, &piece);
     request->source_waits = result == SOURCE_WAIT;

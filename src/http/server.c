@@ -3,9 +3,7 @@
 
 #include "base/bounds.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define LINGER_PATIENCE (5 * NS_PER_S)
 /* A client that has just had a response may have its next request on the way. */
@@ -149,7 +147,7 @@ void http_server_discard(ph_http_server *server)
     free_timer(server->alarm);
     free_timer(server->review);
     http2_shared_free(server->http2);
-    tls_context_drop(server->tls);
+    ph_tls_release(server->tls);
     clients_destroy(&server->clients);
     free(server->api_memory);
     free(server);
@@ -179,11 +177,6 @@ void ph_http_close(ph_http_server *server, ph_fn *on_close)
         return;
     server->draining = true;
     server->on_close = on_close;
-    if (server->listener.fd >= 0) {
-        listener_stop(&server->listener);
-        close(server->listener.fd);
-        server->listener.fd = -1;
-    }
     update_patience(server);
     /* In this order, since a protocol may move a silent connection to the idle ones. */
     for (int wait = WAIT_PROGRAM; wait >= 0; wait--) {
@@ -213,7 +206,6 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
         .public_api = flags & HTTP_PUBLIC_API,
         .alarm_at = NO_ALARM,
         .holds = 1,
-        .listener.fd = -1,
     };
     clients_init(&server->clients);
     server->alarm = new_timer(server, "connection deadlines", check_deadlines);
@@ -229,29 +221,10 @@ ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
     return server;
 }
 
-static void adopt_accepted(struct listener *listener, int fd, const struct peer *peer)
-{
-    http_server_adopt(container_of(listener, ph_http_server, listener), fd, peer, 0);
-}
-
-static bool make_room_to_accept(struct listener *listener)
-{
-    return http_server_make_room(container_of(listener, ph_http_server, listener));
-}
-
-int http_server_listen(ph_http_server *server, int fd)
-{
-    static const struct listener_ops ops = {adopt_accepted, make_room_to_accept};
-    int err = listener_start(&server->listener, server->loop, "accept", fd, &ops);
-    if (err)
-        server->listener.fd = -1;
-    return err;
-}
-
-void http_server_set_tls(ph_http_server *server, struct tls_context *tls)
+void http_server_set_tls(ph_http_server *server, ph_tls *tls)
 {
     tls_context_hold(tls);
-    tls_context_drop(server->tls);
+    ph_tls_release(server->tls);
     server->tls = tls;
 }
 

@@ -6,6 +6,8 @@
 #include "net/cidr.h"
 #include "net/tls/context.h"
 
+#define STATUS_CODE_LIMIT 600
+
 struct http_limits {
     uint32_t header_timeout_ms; /* for a whole handshake, head or request content */
     uint32_t idle_timeout_ms;
@@ -61,14 +63,12 @@ enum http_server_flags {
  * its connections do. End it with ph_http_close. Returns NULL without memory. */
 ph_http_server *http_server_new(ph_loop *loop, const char *name, unsigned flags,
                                 ph_http_handler *handler, void *arg);
-/* Frees at once a server that has no listener and has had no connection. */
+/* Frees at once a server that has had no connection. */
 void http_server_discard(ph_http_server *server);
-/* Accepts from a listening socket, which it takes over if it succeeds. Returns 0 or -errno. */
-int http_server_listen(ph_http_server *server, int fd);
 
 void http_server_set_limits(ph_http_server *server, const struct http_limits *limits);
 /* For connections from now on. The server holds the context. */
-void http_server_set_tls(ph_http_server *server, struct tls_context *tls);
+void http_server_set_tls(ph_http_server *server, ph_tls *tls);
 /* `log` sees each request once its response has left or failed; NULL turns it off. The head of a
  * malformed request may be partly absent. */
 typedef void http_log_fn(const ph_request *request, void *arg);

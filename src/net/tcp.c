@@ -325,11 +325,10 @@ static int start_listening(ph_tcp_server *server, const char *text)
     static const struct listener_ops ops = {.accepted = on_accepted};
     struct address address;
     struct error error;
-    int err = address_parse(text, &address, &error);
-    server->fd = err ? err : listen_on(&address, &error);
+    server->fd = listen_on_text(text, &error);
     if (server->fd < 0)
         return server->fd;
-    err = address_of_socket(server->fd, &address);
+    int err = address_of_socket(server->fd, &address);
     if (!err)
         err = listener_start(&server->listener, server->loop, server->name, server->fd, &ops);
     if (err)

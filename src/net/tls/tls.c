@@ -19,7 +19,7 @@ struct tls_shared {
 struct tls {
     struct stream_layer layer;
     SSL *ssl;
-    struct tls_context *context;
+    ph_tls *context;
     struct tls_shared *shared;
     struct span input; /* ciphertext that OpenSSL has yet to take, during `decode` */
 };
@@ -190,11 +190,11 @@ static void free_layer(struct stream_layer *layer)
 {
     struct tls *tls = container_of(layer, struct tls, layer);
     SSL_free(tls->ssl);
-    tls_context_drop(tls->context);
+    ph_tls_release(tls->context);
     free(tls);
 }
 
-int tls_start(struct stream *stream, struct tls_context *context, struct span bytes,
+int tls_start(struct stream *stream, ph_tls *context, struct span bytes,
               uint64_t arrived_at)
 {
     static const struct layer_ops ops = {decode, encode, free_layer};
