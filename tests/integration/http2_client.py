@@ -32,6 +32,7 @@ class Frame(IntEnum):
     GOAWAY = 7
     WINDOW_UPDATE = 8
     CONTINUATION = 9
+    PRIORITY_UPDATE = 16
 
 
 class Setting(IntEnum):
@@ -47,6 +48,7 @@ class Error(IntEnum):
     PROTOCOL = 1
     INTERNAL = 2
     FLOW_CONTROL = 3
+    STREAM_CLOSED = 5
     FRAME_SIZE = 6
     REFUSED_STREAM = 7
     CANCEL = 8

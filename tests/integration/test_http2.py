@@ -1,9 +1,14 @@
 """HTTP/2 as RFC 9113 has it, frame by frame."""
 
 import contextlib
+import ctypes
 import random
+import re
 import signal
 import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -46,6 +51,15 @@ def client(daemon):
         yield opened
 
 
+@pytest.fixture(scope="module")
+def stream_errors_end_connection(daemon):
+    """nghttp2 1.67 and 1.68 answer a malformed request with GOAWAY, as RFC 9113 allows."""
+    maps = Path(f"/proc/{daemon.pid}/maps").read_text()
+    version = ctypes.CDLL(re.search(r"/\S*libnghttp2\S*", maps)[0]).nghttp2_version
+    version.restype = ctypes.POINTER(ctypes.c_int * 2)
+    return 0x014300 <= version(0).contents[1] < 0x014500
+
+
 def assert_serves(client):
     assert client.get("/a.txt").body == b"hello"
 
@@ -73,6 +87,110 @@ def test_streams_interleave_intact(client):
     streams = [client.start("/big.bin") for _ in range(4)]
     assert_serves(client)
     assert all(client.finish(stream).body == BIG for stream in streams)
+
+
+def bytes_before(client, download, stream, first=b""):
+    """Both wait for the connection's window. How much of the download gets ahead of the stream?"""
+    client.send(settings_frame({Setting.INITIAL_WINDOW_SIZE: WINDOW_MAX}))
+    client.sync()
+    client.send(first + frame(Frame.WINDOW_UPDATE, 0, word(1 << 30)))
+    assert client.finish(stream).ended
+    return len(client.streams[download].body)
+
+
+@pytest.fixture
+def narrow(daemon):
+    with Http2(daemon.tls_port, window=WINDOW_DEFAULT) as opened:
+        yield opened
+
+
+def start_download(client, extra=()):
+    stream = client.start("/big.bin", extra=extra)
+    client.wait(lambda: len(client.streams[stream].body) == WINDOW_DEFAULT)
+    return stream
+
+
+def start_response(client, path, extra=()):
+    stream = client.start(path, extra=extra)
+    client.wait(lambda: client.streams[stream].status)
+    return stream
+
+
+def priority_update(stream, value):
+    return frame(Frame.PRIORITY_UPDATE, 0, word(stream) + value)
+
+
+def test_without_priorities_a_small_file_passes_a_download(narrow):
+    download = start_download(narrow)
+    assert bytes_before(narrow, download, start_response(narrow, "/a.txt")) < len(BIG) / 10
+
+
+def test_a_priority_header_is_obeyed(narrow):
+    download = start_download(narrow, [("priority", "u=1")])
+    assert bytes_before(narrow, download, start_response(narrow, "/a.txt")) == len(BIG)
+
+
+@pytest.mark.parametrize("when", ["before the request", "during the response"])
+def test_a_priority_update_is_obeyed(narrow, when):
+    download = start_download(narrow)
+    update = priority_update(download + 2, b"u=0")
+    early = when == "before the request"
+    narrow.send(update if early else b"")
+    urgent = start_response(narrow, "/big.bin")
+    assert bytes_before(narrow, download, urgent, b"" if early else update) < len(BIG) / 2
+
+
+def test_a_stream_id_may_not_go_down(client):
+    client.send(client.headers(5, GET))
+    assert client.finish(5).body == b"hello"
+    client.send(client.headers(3, GET))
+    client.wait_for_close()
+    assert client.goaways[-1] == (5, Error.PROTOCOL)
+
+
+def test_a_stream_id_may_not_be_used_again(client):
+    assert_serves(client)
+    client.send(client.headers(1, GET))
+    client.wait_for_close()
+    assert client.goaways[-1] == (1, Error.STREAM_CLOSED)
+
+
+def test_trailers_may_cross_a_reset(client):
+    stream = client.start("/a.txt", "POST", [("content-length", str(1 << 20))], end=False)
+    client.wait(lambda: client.streams[stream].reset is not None)
+    client.send(client.headers(stream, [("x-trailer", "t")]))
+    assert_serves(client)
+
+
+@pytest.mark.parametrize("follower", ["ping", "pipelined request", "FIN"])
+def test_later_bytes_do_not_hide_the_wait_of_a_request(phased, certificate, follower):
+    """TCP dates a read by its newest bytes."""
+    daemon = start(phased, certificate, "--allow-scenarios")
+
+    def blocked_ms():
+        return (daemon.admin("/stats").json()["workers"][0]["blocked"] or {"ms": 0})["ms"]
+
+    def waited():
+        return daemon.metrics().sum("phased_http_request_stage_seconds_sum", stage="loop")
+
+    request = "GET /a.txt HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with Http2(daemon.tls_port) as client, daemon.connect() as plain, ThreadPoolExecutor() as pool:
+        assert_serves(client)
+        assert plain.get("/a.txt").status == 200
+        pool.submit(daemon.admin, "/scenario", body="setImmediate\n  busy 1500\n")
+        wait_until(lambda: blocked_ms() > 0)
+        stream = client.start("/a.txt") if follower == "ping" else plain.send(request)
+        sent_at = time.monotonic()
+        wait_until(lambda: not 0 < blocked_ms() < 1200)
+        if follower == "ping":
+            client.send(frame(Frame.PING, 0, bytes(8)))
+        elif follower == "FIN":
+            plain.socket.shutdown(socket.SHUT_WR)
+        else:
+            plain.send(request)
+        assert (client.finish(stream) if stream else plain.read_response()).status == 200
+        seen = time.monotonic() - sent_at
+    wait_until(lambda: waited() > 0.7 * seen, "the whole wait to be reported")
 
 
 def test_a_stream_window_is_kept_to_the_byte(daemon):
@@ -211,13 +329,21 @@ MALFORMED = {
 }
 
 
+def assert_refused(client, stream, may_end_connection):
+    response = client.streams[stream]
+    client.wait(lambda: response.ended or response.reset is not None or client.goaways)
+    if may_end_connection and client.goaways:
+        assert (client.goaways[-1][1], response.status) == (Error.PROTOCOL, None)
+    else:
+        assert response.reset == Error.PROTOCOL or response.status == 400
+        assert_serves(client)
+
+
 @pytest.mark.parametrize("name", MALFORMED)
-def test_a_malformed_request_fails_alone(client, name):
+def test_a_malformed_request_fails_alone(client, name, stream_errors_end_connection):
     stream = client.new_stream()
     client.send(client.headers(stream, MALFORMED[name]))
-    response = client.finish(stream)
-    assert response.reset == Error.PROTOCOL or response.status == 400
-    assert_serves(client)
+    assert_refused(client, stream, stream_errors_end_connection)
 
 
 def test_host_may_stand_for_authority(client):
@@ -243,6 +369,7 @@ def test_options_for_the_server_and_connect(client):
         (frame(Frame.HEADERS, 1, b"\x82") + frame(Frame.PING, 0, bytes(8)), Error.PROTOCOL),
         (frame(Frame.CONTINUATION, 1, b"\x82", END_HEADERS), Error.PROTOCOL),
         (frame(Frame.PUSH_PROMISE, 1, word(2), END_HEADERS), Error.PROTOCOL),
+        (frame(Frame.PRIORITY, 0, word(1) + b"\1"), Error.PROTOCOL),
         (frame(Frame.PING, 0, bytes(7)), Error.FRAME_SIZE),
         (frame(Frame.WINDOW_UPDATE, 0, word(1)), Error.FLOW_CONTROL),
         (settings_frame({Setting.MAX_FRAME_SIZE: 100}), Error.PROTOCOL),
@@ -296,10 +423,11 @@ def test_too_much_content_gets_413_and_is_told_to_stop(client, extra):
     assert_serves(client)
 
 
-def test_content_must_match_its_length(client):
+def test_content_must_match_its_length(client, stream_errors_end_connection):
     stream = client.start("/a.txt", "POST", [("content-length", "2")], end=False)
     client.send(frame(Frame.DATA, stream, b"abc", END_STREAM))
-    assert client.finish(stream).reset == Error.PROTOCOL
+    assert_refused(client, stream, stream_errors_end_connection)
+    assert client.streams[stream].status is None
 
 
 def test_100_continue(client):

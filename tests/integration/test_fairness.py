@@ -1,0 +1,221 @@
+"""When connections, descriptors or memory run short, the address that holds most gives way."""
+
+import os
+import resource
+import socket
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from harness import HOST, is_sanitized, wait_until, write_file
+from http2_client import WINDOW_MAX
+from traffic import Client, request_text, slow_reader, wait_until_nothing_moves
+
+GREEDY, MODEST = "127.0.0.2", "127.0.0.3"
+BIG = 2**30
+measures_memory = pytest.mark.skipif(is_sanitized(), reason="a sanitizer keeps freed memory")
+
+
+@pytest.fixture
+def start(phased, root, certificate):
+    write_file(root / "small", "small")
+    os.truncate(write_file(root / "big", ""), BIG)
+
+    def started(*flags, **options):
+        return phased("--workers", 1, "--stop-timeout", 0, *flags, tls=certificate, **options)
+
+    return started
+
+
+@pytest.fixture
+def hold():
+    """hold(client) keeps it open until the test ends."""
+    with ExitStack() as stack:
+        yield stack.enter_context
+
+
+def coming_from(address):
+    connect = partial(socket.create_connection, source_address=(address, 0))
+    return mock.patch("socket.create_connection", connect)
+
+
+def hits(daemon, limit):
+    return daemon.metrics().sum("phased_http_limit_hits_total", limit=limit)
+
+
+def connections(daemon):
+    return daemon.metrics().sum("phased_http_connections")
+
+
+def is_served(connection):
+    try:
+        connection.send(request_text("/small"))
+        return connection.input.peek(1) != b"" and connection.read_response().text == "small"
+    except ConnectionError:
+        return False
+
+
+def connect(daemon, address, before=""):
+    with coming_from(address):
+        connection = daemon.connect()
+    connection.send(before)
+    return connection
+
+
+def download(daemon, address, before=""):
+    connection = connect(daemon, address, before)
+    connection.send(request_text("/big"))
+    assert connection.read_head().status == 200
+    return connection
+
+
+@contextmanager
+def moving(downloads):
+    """Keeps each download going, slowly. Yields those that have been cut."""
+    done, cut = threading.Event(), set()
+
+    def read():
+        while not done.wait(0.02):
+            for connection in set(downloads) - cut:
+                with suppress(ConnectionError):
+                    if connection.input.read(65536):
+                        continue
+                cut.add(connection)
+
+    thread = threading.Thread(target=read)
+    thread.start()
+    try:
+        yield cut
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_an_address_that_fills_the_server_with_downloads_gives_way(start, hold):
+    daemon = start("--max-connections", 8)
+    downloads = [hold(download(daemon, GREEDY)) for _ in range(8)]  # no cap while there is room
+    with moving(downloads) as cut:
+        modest = [hold(connect(daemon, MODEST)) for _ in range(3)]
+        assert all(is_served(connection) for connection in modest)
+        wait_until(lambda: len(cut) == 3)
+    assert hits(daemon, "connections") == 3
+
+
+def test_the_address_that_holds_most_is_refused_and_takes_nothing_from_others(start, hold):
+    daemon = start("--max-connections", 6)
+    idle = hold(connect(daemon, MODEST))
+    assert is_served(idle)
+    with moving([hold(download(daemon, GREEDY)) for _ in range(5)]) as cut:
+        for _ in range(36):
+            with connect(daemon, GREEDY) as refused:
+                assert not is_served(refused)
+        assert is_served(idle)
+        assert not cut
+    assert hits(daemon, "connections") == 36
+
+
+def test_stuck_downloads_are_found_behind_moving_ones(start, hold):
+    daemon = start("--max-connections", 50)
+    with moving([hold(download(daemon, GREEDY)) for _ in range(4)]) as cut:
+        for _ in range(46):
+            hold(download(daemon, GREEDY))
+        wait_until(lambda: is_served(hold(connect(daemon, GREEDY))))
+        assert not cut
+
+
+def test_the_proxy_address_counts_and_a_slash_64_is_one_address(start, hold):
+    def header(address):
+        return f"PROXY TCP6 {address} ::1 1 1\r\n"
+
+    daemon = start("--max-connections", 6, "--listen", f"{HOST}:0 proxy-protocol")
+    others = [hold(download(daemon, MODEST, header(f"2001:db8:0:{n}::1"))) for n in (1, 2)]
+    greedy = [hold(download(daemon, MODEST, header(f"2001:db8::{n}:1"))) for n in range(4)]
+    with moving(others + greedy) as cut:
+        assert is_served(hold(connect(daemon, MODEST, header("2001:db8:0:3::1"))))
+        wait_until(lambda: cut)
+        assert cut < set(greedy)
+
+
+def make_files(root, count, size):
+    paths = [f"/file-{number}" for number in range(count)]
+    for path in paths:
+        os.truncate(write_file(root / path[1:], ""), size)
+    return paths
+
+
+def test_an_address_that_holds_the_descriptors_gives_way(start, hold, root):
+    daemon = start(prefix=["prlimit", "--nofile=1024"])
+    paths = make_files(root, 1101, 64 * 2**20)
+    with coming_from(GREEDY):
+        for lot in range(11):
+            hold(slow_reader(daemon, "h2", paths[100 * lot : 100 * lot + 100], window=1))
+    wait_until_nothing_moves(daemon)
+    for _ in range(5):
+        modest = hold(connect(daemon, MODEST))
+        modest.send(request_text(paths[-1]))
+        assert modest.read_head().status == 200
+    assert hits(daemon, "descriptors") > 0
+
+
+def private_mib(daemon):
+    with open(f"/proc/{daemon.pid}/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("RssAnon")) / 1024
+
+
+@pytest.fixture
+def many_descriptors():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 4096:
+        pytest.skip("needs 4,096 descriptors")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+
+
+@measures_memory
+@pytest.mark.parametrize(
+    ("protocol", "streams", "window"),
+    [("http", 1, 0), ("tls", 1, 0), ("h2", 16, 1), ("h2", 16, WINDOW_MAX)],
+)
+def test_a_thousand_clients_that_stop_reading(
+    start, root, many_descriptors, protocol, streams, window
+):
+    daemon = start("--cache-size", "1M")
+    paths = make_files(root, 300, 5 * 2**20) * 2
+    before = private_mib(daemon)
+    with ExitStack() as stack:
+        for number in range(1000):
+            some = paths[number % 300 :][:streams]
+            stack.enter_context(slow_reader(daemon, protocol, some, window))
+        wait_until_nothing_moves(daemon)
+        held = private_mib(daemon) - before
+        print(f"{held:.0f} MiB")
+        assert connections(daemon) == 1000
+        assert held < 100
+    wait_until(lambda: connections(daemon) == 0)
+    if "jemalloc" in Path(f"/proc/{daemon.pid}/maps").read_text():
+        wait_until(lambda: private_mib(daemon) - before < 12, "the memory to be given back")
+
+
+def test_an_address_that_holds_the_memory_gives_way(start, hold):
+    """Each stream keeps a head of 30 KB, so each of these connections holds 3 MB."""
+    daemon = start()
+
+    def hoard(address, streams):
+        with coming_from(address):
+            client = hold(Client(daemon, "h2", window=0))
+        client.ask([("/big", [("cookie", "c" * 30_000)])] * streams)
+        return client
+
+    modest = hoard(MODEST, 100)
+    for _ in range(6):
+        hoard(GREEDY, 50)
+    wait_until_nothing_moves(daemon)
+    assert hits(daemon, "memory") == 0
+    for _ in range(24):
+        hoard(GREEDY, 50)
+    wait_until(lambda: connections(daemon) <= 22)
+    modest.link.sync()
+    assert hits(daemon, "memory") >= 9
