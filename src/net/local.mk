@@ -15,3 +15,6 @@ libcore_la_SOURCES += \
 check_PROGRAMS += tests/unit/test_proxy_header tests/unit/test_tcp
 tests_unit_test_proxy_header_LDADD = $(UNIT_LIBS)
 tests_unit_test_tcp_LDADD = $(UNIT_LIBS)
+
+check_PROGRAMS += tests/unit/test_socket_calls
+tests_unit_test_socket_calls_LDADD = $(UNIT_LIBS)

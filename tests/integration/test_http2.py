@@ -31,12 +31,14 @@ from http2_client import (
 )
 
 BIG = random.Random(2).randbytes(3 << 20)
+CACHED = BIG[:250_000]  # so that its stream never waits for a disk
 GET = request_fields("/a.txt")
 
 
 def start(launcher, certificate, *flags):
     write_file(launcher.root / "a.txt", "hello")
     write_file(launcher.root / "big.bin", BIG)
+    write_file(launcher.root / "cached.bin", CACHED)
     return launcher("--workers", 1, *flags, tls=certificate)
 
 
@@ -105,7 +107,7 @@ def narrow(daemon):
 
 
 def start_download(client, extra=()):
-    stream = client.start("/big.bin", extra=extra)
+    stream = client.start("/cached.bin", extra=extra)
     client.wait(lambda: len(client.streams[stream].body) == WINDOW_DEFAULT)
     return stream
 
@@ -122,12 +124,12 @@ def priority_update(stream, value):
 
 def test_without_priorities_a_small_file_passes_a_download(narrow):
     download = start_download(narrow)
-    assert bytes_before(narrow, download, start_response(narrow, "/a.txt")) < len(BIG) / 10
+    assert bytes_before(narrow, download, start_response(narrow, "/a.txt")) < len(CACHED) / 2
 
 
 def test_a_priority_header_is_obeyed(narrow):
     download = start_download(narrow, [("priority", "u=1")])
-    assert bytes_before(narrow, download, start_response(narrow, "/a.txt")) == len(BIG)
+    assert bytes_before(narrow, download, start_response(narrow, "/a.txt")) == len(CACHED)
 
 
 @pytest.mark.parametrize("when", ["before the request", "during the response"])
@@ -136,8 +138,8 @@ def test_a_priority_update_is_obeyed(narrow, when):
     update = priority_update(download + 2, b"u=0")
     early = when == "before the request"
     narrow.send(update if early else b"")
-    urgent = start_response(narrow, "/big.bin")
-    assert bytes_before(narrow, download, urgent, b"" if early else update) < len(BIG) / 2
+    urgent = start_response(narrow, "/cached.bin")
+    assert bytes_before(narrow, download, urgent, b"" if early else update) < len(CACHED) / 2
 
 
 def test_a_stream_id_may_not_go_down(client):

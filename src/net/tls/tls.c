@@ -194,8 +194,7 @@ static void free_layer(struct stream_layer *layer)
     free(tls);
 }
 
-int tls_start(struct stream *stream, ph_tls *context, struct span bytes,
-              uint64_t arrived_at)
+int tls_start(struct stream *stream, ph_tls *context, struct span bytes, uint64_t arrived_at)
 {
     static const struct layer_ops ops = {decode, encode, free_layer};
     struct tls_shared *shared = shared_of(stream_loop(stream));

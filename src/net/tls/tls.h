@@ -7,8 +7,7 @@
 
 /* For a stream started with STREAM_HANDSHAKING: adds the layer, and gives it the first bytes that
  * the stream received. Returns 0 or -ENOMEM. */
-int tls_start(struct stream *stream, ph_tls *context, struct span bytes,
-              uint64_t arrived_at);
+int tls_start(struct stream *stream, ph_tls *context, struct span bytes, uint64_t arrived_at);
 
 /* Once the handshake is over. */
 bool tls_resumed(const struct stream *stream);
