@@ -18,3 +18,6 @@ tests_unit_test_http_syntax_LDADD = $(UNIT_LIBS)
 
 check_PROGRAMS += tests/unit/test_http_api
 tests_unit_test_http_api_LDADD = $(UNIT_LIBS)
+
+check_PROGRAMS += tests/unit/test_forwarded
+tests_unit_test_forwarded_LDADD = $(UNIT_LIBS)
