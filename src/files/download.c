@@ -11,7 +11,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { PINNED_MIN = 128 * 1024 }; /* less is cheaper to copy than to take to the pool */
+enum {
+    PIECE_MAX = 256 * 1024,
+    PINNED_MIN = 128 * 1024, /* less is cheaper to copy than to take to the pool */
+};
 
 struct download {
     struct http_source source;
@@ -126,8 +129,8 @@ static const struct disk_job_kind *fetch(struct download *download, bool may_sen
     if (download->may_pin && may_sendfile && available >= PINNED_MIN && !download->reader.doubted &&
         (download->pinned = pinned_new()))
         return &pinning;
-    size_t wanted = download->request->piece_wanted;
-    download->piece = piece_buffer_new(smaller(available, wanted ? wanted : UINT64_MAX));
+    uint64_t wanted = smaller(download->request->piece_wanted, PIECE_MAX);
+    download->piece = content_new((size_t)smaller(available, wanted));
     download->error = download->piece ? read_piece(download, true) : -ENOMEM;
     return download->error == -EAGAIN ? &reading : NULL;
 }
@@ -181,7 +184,7 @@ static struct download *download_new(struct files *files, ph_request *request,
         return NULL;
     char *file_name = (char *)(download->ranges + range_count);
     *download = (struct download){
-        .source = {.next = next, .release = release},
+        .source = {.next = next, .release = release, .holds_descriptor = true},
         .files = files,
         .request = request,
         .descriptor = descriptor_hold(variant->descriptor),

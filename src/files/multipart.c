@@ -104,7 +104,10 @@ bool multipart_start(const struct files *files, const struct entry *entry,
         return false;
     char *type_line = (char *)(body->ranges + range_count);
     *body = (struct multipart){
-        .source = {.next = next, .release = release},
+        .source = {.next = next,
+                   .release = release,
+                   .holds_descriptor = response->source != NULL,
+                   .lends_memory = response->source == NULL},
         .download = response->source,
         .whole = entry->variants[0].content,
         .type_line = {type_line, entry->lines.type_end},

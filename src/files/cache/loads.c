@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { RETRIES_MAX = 4 };
+
 void loads_init(struct loads *loads, struct sealer *sealer, struct buffers *buffers)
 {
     struct cache *cache = sealer->cache;
@@ -141,6 +143,24 @@ static int submit(struct loads *loads, struct load *load)
     return err ? err : disk_job_submit(loads->queues, &load->job, &kind, load->finding.lane);
 }
 
+/* The cache gives way first. What it lets go of stays open if a download holds it too, so then the
+ * client that holds most gives way. */
+static bool free_descriptor(struct loads *loads, const struct load *load)
+{
+    const struct descriptors *descriptors = loads->folders->descriptors;
+    size_t before = descriptors->count;
+    while (descriptors->count == before && cache_release_some_descriptors(loads->cache))
+        continue;
+    if (descriptors->count < before)
+        return true;
+    list_each (node, &load->waits) {
+        ph_request *request = container_of(node, struct load_wait, node)->request;
+        if (!http_abandoned(request))
+            return http_free_descriptor(request);
+    }
+    return false;
+}
+
 /* Whether the pool should have another go. */
 static bool prepare_retry(struct loads *loads, struct load *load)
 {
@@ -148,10 +168,10 @@ static bool prepare_retry(struct loads *loads, struct load *load)
     int err = lookup_error(&finding->lookup);
     if (lanes_review(&loads->lanes, finding))
         return true;
-    if (load->retried || (err != -EMFILE && err != -ENFILE && err != -ESTALE))
+    bool no_descriptor = err == -EMFILE || err == -ENFILE;
+    if ((!no_descriptor && err != -ESTALE) || load->retries++ == RETRIES_MAX)
         return false;
-    load->retried = true;
-    return err == -ESTALE || cache_release_some_descriptors(loads->cache);
+    return !no_descriptor || free_descriptor(loads, load);
 }
 
 static void learn_folder(struct loads *loads, struct finding *finding)

@@ -37,7 +37,8 @@ struct load {
     struct disk_job job;
     struct finding finding;
     struct descriptor *within; /* the path's folder, if it is known to be local */
-    bool from_root, retried;
+    bool from_root;
+    unsigned retries;
     char path[];
 };
 

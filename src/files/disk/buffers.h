@@ -20,6 +20,3 @@ struct content {
 struct content *content_new(size_t size);
 /* Counts a small file's content until it is freed, and returns the memory that it takes. */
 size_t buffers_count_content(struct buffers *buffers, struct content *content);
-/* Room for some or all of `wanted`: for less while the process's slow clients hold many pieces.
- * NULL without memory. */
-struct content *piece_buffer_new(uint64_t wanted);
