@@ -116,7 +116,6 @@ void freezes_stop(struct freezes *freezes)
 
 static void ask(struct freezes *freezes)
 {
-    freezes->stopping = false; /* orders the last reading of `latest` before the next answer */
     if (eventfd_write(freezes->question, 1) < 0)
         return;
     while (sem_wait(&freezes->answered) < 0 && errno == EINTR)
