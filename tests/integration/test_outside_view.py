@@ -115,5 +115,6 @@ def test_a_stripped_daemon_that_has_been_upgraded_gives_function_names(folder, r
             assert daemon.admin("/scenario", body="setImmediate\n  busy 300").status == 200
             return next((stall["stack"] for stall in stalls(daemon) if stall["stack"]), None)
 
-        stack = " ".join(map(str, wait_until(stack_of_a_spin)))
-    assert "ph_loop_run" in stack and "phased+0x" not in stack, stack
+        stack = wait_until(stack_of_a_spin)
+    assert len([frame for frame in stack if "+0x" not in frame]) > 3, stack
+    assert not [frame for frame in stack if frame.startswith("phased+")], stack

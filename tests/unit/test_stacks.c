@@ -100,14 +100,24 @@ static void a_thread_that_computes_is_sampled_while_it_does(void **state)
     struct stack stack = await_stack(compute, 3);
     assert_string_equal(stack.syscall, "");
     assert_int_equal(depth_of(&stack, "compute"), depth_of(&stack, "spin_until_released") + 1);
-    assert_true(depth_of(&stack, "ph_loop_run") > depth_of(&stack, "compute"));
+    assert_true(depth_of(&stack, "run_loop") > depth_of(&stack, "compute"));
+}
+
+/* An array of variable length makes it keep a frame pointer, as all do without optimisation. */
+__attribute__((noinline)) static void wait_on_pipe(size_t count)
+{
+    struct pollfd watched[count];
+    watched[0] = (struct pollfd){.fd = release_pipe[0]};
+    while (poll(watched, count, -1) < 0)
+        interruptions++;
 }
 
 static void wait_for_release(void *arg)
 {
     (void)arg;
-    while (poll(&(struct pollfd){.fd = release_pipe[0]}, 1, -1) < 0)
-        interruptions++;
+    volatile size_t one = 1;
+    wait_on_pipe(one);
+    released = true;
 }
 
 static void a_thread_that_sleeps_gives_its_call_and_sleeps_on(void **state)
@@ -115,7 +125,10 @@ static void a_thread_that_sleeps_gives_its_call_and_sleeps_on(void **state)
     (void)state;
     struct stack stack = await_stack(wait_for_release, 3);
     assert_non_null(strstr(stack.syscall, "poll"));
-    assert_true(depth_of(&stack, "wait_for_release") > 0);
+#ifdef __x86_64__
+    assert_int_equal(depth_of(&stack, "wait_for_release"), depth_of(&stack, "wait_on_pipe") + 1);
+    assert_true(depth_of(&stack, "run_loop") > depth_of(&stack, "wait_for_release"));
+#endif
     assert_int_equal(interruptions, 0);
 }
 

@@ -18,22 +18,24 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* As DWARF numbers it. Elsewhere, a sleeping thread's stack is its innermost frame alone. */
+/* As DWARF numbers them. Elsewhere, a sleeping thread's stack is its innermost frame alone. */
+enum { NO_REGISTER = -2 };
 #if defined(__x86_64__)
-enum { STACK_POINTER = 7 };
+enum { STACK_POINTER = 7, FRAME_POINTER = 6 };
 #elif defined(__aarch64__)
-enum { STACK_POINTER = 31 };
+enum { STACK_POINTER = 31, FRAME_POINTER = NO_REGISTER };
 #else
-enum { STACK_POINTER = -2 };
+enum { STACK_POINTER = NO_REGISTER, FRAME_POINTER = NO_REGISTER };
 #endif
 
-enum { KNOWN_FRAMES = 509 };
+enum { KNOWN_FRAMES = 509, FRAME_WORDS_MAX = 2048 };
 
 struct symbols {
     Dwfl *dwfl;
     unsigned long long loads; /* and unloads, by the time that `dwfl` was made */
     struct unwinding {
-        Dwarf_Word stack_pointer, program_counter;
+        Dwarf_Word stack_pointer, program_counter, frame_pointer; /* the last may be 0 */
+        uintptr_t highest_read;
         uintptr_t *addresses;
         size_t depth;
     } unwinding;
@@ -115,16 +117,24 @@ static void forget_files(struct symbols *symbols)
 }
 
 /* The thread may wake and end at any time, so its stack is read in a way that cannot fault. */
+static size_t read_memory(uintptr_t address, void *out, size_t length)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    struct iovec from = {(void *)address, length};
+    ssize_t count = process_vm_readv(getpid(), &(struct iovec){out, length}, 1, &from, 1, 0);
+    return count < 0 ? 0 : (size_t)count;
+}
+
 static bool read_word(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *arg)
 {
-    (void)dwfl, (void)arg;
-    uintptr_t value = 0;
-    struct iovec to = {&value, sizeof value};
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    struct iovec from = {(void *)(uintptr_t)address, sizeof value};
-    bool was_read = process_vm_readv(getpid(), &to, 1, &from, 1, 0) == sizeof value;
+    (void)dwfl;
+    struct unwinding *unwinding = &((struct symbols *)arg)->unwinding;
+    uintptr_t value;
+    if (read_memory(address, &value, sizeof value) != sizeof value)
+        return false;
+    unwinding->highest_read = larger(unwinding->highest_read, address);
     *word = value;
-    return was_read;
+    return true;
 }
 
 static pid_t the_one_thread(Dwfl *dwfl, void *symbols, void **thread_arg)
@@ -139,6 +149,8 @@ static bool set_registers(Dwfl_Thread *thread, void *arg)
 {
     const struct unwinding *unwinding = &((struct symbols *)arg)->unwinding;
     dwfl_thread_state_register_pc(thread, unwinding->program_counter);
+    if (unwinding->frame_pointer)
+        dwfl_thread_state_registers(thread, FRAME_POINTER, 1, &unwinding->frame_pointer);
     return dwfl_thread_state_registers(thread, STACK_POINTER, 1, &unwinding->stack_pointer);
 }
 
@@ -187,15 +199,16 @@ static struct frame look_up(Dwfl *dwfl, uintptr_t address)
 {
     Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
     if (!module)
-        return (struct frame){NULL, "?", address};
+        return (struct frame){.file = "?", .offset = address};
     Dwarf_Addr start;
     const char *file = dwfl_module_info(module, NULL, &start, NULL, NULL, NULL, NULL, NULL);
     GElf_Off into;
     GElf_Sym symbol;
     const char *function = dwfl_module_addrinfo(module, address, &into, &symbol, NULL, NULL, NULL);
     /* For a function without a symbol, libdw may offer a label somewhere before it. */
-    return (struct frame){function && into < symbol.st_size ? function : NULL, file,
-                          address - start};
+    if (!function || into >= symbol.st_size)
+        return (struct frame){.file = file, .offset = address - start};
+    return (struct frame){function, address - into, file, address - start};
 }
 
 struct frame symbols_frame(struct symbols *symbols, uintptr_t address)
@@ -217,17 +230,53 @@ static int add_frame(Dwfl_Frame *frame, void *arg)
     return unwinding->depth < STACK_DEPTH_MAX ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
+/* A function with a frame pointer keeps it just below its return address. That address is known by
+ * the x86 instruction before it, a direct call of this very function. Returns 0 if there is none.
+ */
+static uintptr_t find_frame_pointer(struct symbols *symbols, uintptr_t entry, uintptr_t from)
+{
+    enum { DIRECT_CALL = 0xe8 };
+    uintptr_t words[FRAME_WORDS_MAX];
+    size_t count = read_memory(from, words, sizeof words) / sizeof *words;
+    Dwfl_Module *module = dwfl_addrmodule(symbols->dwfl, entry);
+    for (size_t i = 1; i < count; i++) {
+        struct __attribute__((packed)) {
+            uint8_t opcode;
+            int32_t distance;
+        } call;
+        if (dwfl_addrmodule(symbols->dwfl, words[i]) == module &&
+            read_memory(words[i] - sizeof call, &call, sizeof call) == sizeof call &&
+            call.opcode == DIRECT_CALL && words[i] + (uintptr_t)(intptr_t)call.distance == entry)
+            return from + (i - 1) * sizeof *words;
+    }
+    return 0;
+}
+
+static void unwind(struct symbols *symbols)
+{
+    symbols->unwinding.depth = 0;
+    dwfl_getthread_frames(symbols->dwfl, 1, add_frame, &symbols->unwinding);
+}
+
 size_t symbols_unwind(struct symbols *symbols, uintptr_t stack_pointer, uintptr_t program_counter,
                       uintptr_t addresses[STACK_DEPTH_MAX])
 {
     static const Dwfl_Thread_Callbacks thread = {.next_thread = the_one_thread,
                                                  .memory_read = read_word,
                                                  .set_initial_registers = set_registers};
-    symbols->unwinding = (struct unwinding){stack_pointer, program_counter, addresses, 0};
+    struct unwinding *unwinding = &symbols->unwinding;
+    *unwinding = (struct unwinding){stack_pointer, program_counter, 0, stack_pointer, addresses, 0};
     if (dwfl_pid(symbols->dwfl) < 0)
         dwfl_attach_state(symbols->dwfl, NULL, getpid(), &thread, symbols);
     if (STACK_POINTER >= 0)
-        dwfl_getthread_frames(symbols->dwfl, 1, add_frame, &symbols->unwinding);
+        unwind(symbols);
+    if (FRAME_POINTER >= 0 && unwinding->depth > 0 && unwinding->depth < STACK_DEPTH_MAX) {
+        uintptr_t entry = symbols_frame(symbols, addresses[unwinding->depth - 1]).entry;
+        if (entry)
+            unwinding->frame_pointer = find_frame_pointer(symbols, entry, unwinding->highest_read);
+        if (unwinding->frame_pointer)
+            unwind(symbols);
+    }
     addresses[0] = program_counter;
-    return larger(symbols->unwinding.depth, 1);
+    return larger(unwinding->depth, 1);
 }

@@ -15,6 +15,7 @@ void symbols_refresh(struct symbols *symbols);
 
 struct frame {
     const char *function; /* NULL if it has no name */
+    uintptr_t entry;      /* of that function */
     const char *file;     /* of the program or library */
     uintptr_t offset;     /* in that */
 };
@@ -22,6 +23,6 @@ struct frame {
 struct frame symbols_frame(struct symbols *symbols, uintptr_t address);
 
 /* Unwinds a thread of this process that sleeps, and returns how many addresses it found. With only
- * these two registers, it ends at a function that keeps its frame in another. */
+ * these two registers, it may end early, at a function that keeps its frame in another. */
 size_t symbols_unwind(struct symbols *symbols, uintptr_t stack_pointer, uintptr_t program_counter,
                       uintptr_t addresses[STACK_DEPTH_MAX]);
