@@ -25,5 +25,3 @@ libserver_la_SOURCES += \
 src/daemon/welcome.lo: conf/welcome.html
 AM_CPPFLAGS += -DWELCOME_PAGE='"$(srcdir)/conf/welcome.html"'
 EXTRA_DIST += conf/welcome.html conf/phased.conf
-
-include src/net/tls/certificates.mk

@@ -18,6 +18,7 @@ enum {
 __attribute__((noreturn)) static void leave(struct daemon *daemon, const char *reason)
 {
     log_line(LOG_WARNING, "stopping at once: %s", reason);
+    admin_record_stop(daemon->admin);
     pthread_mutex_lock(&daemon->current_lock);
     access_log_close(daemon->current.log, 100);
     logger_stop();

@@ -9,7 +9,10 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
+
+enum { FOLDER_PATIENCE_MS = 2000 };
 
 static char own_name[64];
 
@@ -30,16 +33,21 @@ static void remember_name(const struct passwd *user)
         snprintf(own_name, sizeof own_name, "%u", geteuid());
 }
 
-/* Its parent may be closed to the user, as /var/lib is. If this fails, the history says so. */
+/* Its parent may be closed to the user, as /var/lib is. If this fails, the history says so. Its
+ * mount may hang, which must not stop the start. setuid would wait for a thread, so a child tries.
+ */
 static void make_folder_for(const char *path, uid_t uid, gid_t gid)
 {
-    if (!path || mkdir(path, 0700) < 0)
-        return;
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || fchown(fd, uid, gid) < 0)
-        rmdir(path);
-    if (fd >= 0)
-        close(fd);
+    pid_t child = fork();
+    if (child == 0) {
+        closefrom(0);
+        if (mkdir(path, 0700) == 0 &&
+            fchown(open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), uid, gid) < 0)
+            rmdir(path);
+        _exit(0);
+    }
+    for (int ms = 0; child > 0 && ms < FOLDER_PATIENCE_MS && !waitpid(child, NULL, WNOHANG); ms++)
+        usleep(1000);
 }
 
 int user_become(const char *name, const char *own_folder, struct error *error)
@@ -59,7 +67,8 @@ int user_become(const char *name, const char *own_folder, struct error *error)
         return 0;
     if (geteuid() != 0)
         return error_set(error, -EPERM, "user: only root can become '%s'", name);
-    make_folder_for(own_folder, uid, gid);
+    if (own_folder)
+        make_folder_for(own_folder, uid, gid);
     if (initgroups(own_name, gid) < 0 || setgid(gid) < 0 || setuid(uid) < 0 ||
         prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_set(error, -errno, "cannot become user %s: %s; --user root stays root", name,

@@ -302,3 +302,19 @@ def test_the_history_has_starts_reloads_and_stops(phased, folder, named_by):
     daemon.stop()
     assert state.stat().st_mode & 0o777 == 0o700
     assert events(state) == ["start", "reload", "stop"]
+
+
+def test_a_stop_that_is_cut_short_is_no_crash(phased, folder):
+    flags = ["--state-dir", folder / "state", "--stop-delay", "1h"]
+    for _ in range(2):
+        daemon = phased(*flags)
+        daemon.signal(signal.SIGTERM)
+        daemon.wait_for_log("stopping")
+        daemon.stop()
+    assert events(folder / "state") == ["start", "stop"] * 2
+
+
+def test_a_state_folder_on_a_hung_mount_does_not_hold_up_the_start(phased, folder, mounts):
+    with test_mounts.hung(mounts.slow(folder / "remote")):
+        daemon = phased("--state-dir", folder / "remote/state", prefix=mounts.enter)
+        assert daemon.get("/missing").status == 404

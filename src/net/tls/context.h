@@ -7,10 +7,6 @@
 #include <phased/tls.h>
 #include <time.h>
 
-#define tls_context ph_tls
-#define tls_certificate ph_certificate
-#define tls_context_drop ph_tls_release
-
 /* SNI chooses among the certificates by the names in them; the first is the default. ALPN offers
  * h2 and http/1.1. Tickets issued by `previous`, which may be NULL, stay valid. Reads the disk.
  * Returns 0 or -errno. */
