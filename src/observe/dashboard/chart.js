@@ -27,9 +27,10 @@ function timeTicks(from, to, step) {
 }
 
 export class Chart {
-  // A series is {name, colour, pick(sample)}. The value axis reaches `leastTop` at least.
-  constructor(parent, { title, hint = "", series, format, leastTop, isStacked = false }) {
-    Object.assign(this, { hint, series, format, leastTop, isStacked });
+  // A series is {name, colour, pick(sample)}. The value axis reaches `leastTop` at least. With a
+  // `bottom`, it is logarithmic from there.
+  constructor(parent, { title, hint = "", series, format, leastTop, bottom, isStacked = false }) {
+    Object.assign(this, { hint, series, format, leastTop, bottom, isStacked });
     this.values = series.map(() => html("b"));
     this.when = html("span", { class: "when" });
     const keys = series.map(({ name, colour }, i) =>
@@ -88,16 +89,20 @@ export class Chart {
     this.cursor.setAttribute("width", right - left);
   }
 
-  highest(samples) {
+  valueTicks(samples) {
     const peaks = samples.map((sample) => {
       const values = this.series.map(({ pick }) => pick(sample));
       return this.isStacked ? values.reduce((sum, value) => sum + value) : Math.max(...values);
     });
-    return roundUp(Math.max(this.leastTop, ...peaks));
+    const highest = Math.max(this.leastTop, ...peaks);
+    if (!this.bottom) return [0, roundUp(highest) / 2, roundUp(highest)];
+    const ticks = [this.bottom];
+    while (ticks.at(-1) < highest) ticks.push(100 * ticks.at(-1));
+    return ticks;
   }
 
-  valueAxis(top, box) {
-    return [0, top / 2, top].flatMap((value) => {
+  valueAxis(ticks, box) {
+    return ticks.flatMap((value) => {
       const y = this.scale.y(value);
       return [
         svg("line", { class: "grid", x1: box.left, x2: box.left + box.width, y1: y, y2: y }),
@@ -119,14 +124,18 @@ export class Chart {
     return svg("path", { class: "marker", d: `M${this.middleOf(sample) - 4},0h8l-4,7z` });
   }
 
-  band({ kind, since, until }, box) {
+  band({ kind, label, since, until }, box) {
     const x = this.scale.x(since);
     const width = Math.max(2, this.scale.x(until) - x);
-    return svg("rect", { class: kind, x, width, y: box.upper, height: box.height });
+    const middle = { class: "time-tick", x: x + width / 2, y: box.upper + box.height / 2 - 4 };
+    return [
+      svg("rect", { class: kind, x, width, y: box.upper, height: box.height }),
+      ...(label && width >= TICK_PIXELS ? [svg("text", middle, label)] : []),
+    ];
   }
 
   // `onChoose({since, until})` hears of a click, or of Enter. `bands` are stretches to shade, each
-  // {kind, since, until}. `isMarked(sample)` puts a triangle above a sample.
+  // {kind, label, since, until}. `isMarked(sample)` puts a triangle above a sample.
   show({ samples, from, to, bands, onChoose, isMarked = () => false }) {
     this.onChoose = onChoose;
     const { width, height } = this.plot.getBoundingClientRect();
@@ -136,18 +145,18 @@ export class Chart {
       width: Math.max(1, width - MARGIN.left - MARGIN.right),
       height: Math.max(1, height - MARGIN.top - MARGIN.bottom),
     };
-    const top = this.highest(samples);
+    const ticks = this.valueTicks(samples);
     this.samples = samples;
     this.marked = samples.filter(isMarked);
-    this.scale = scales({ from, to, top }, box);
+    this.scale = scales({ from, to, top: ticks.at(-1), bottom: this.bottom }, box);
     this.cursor.setAttribute("height", box.height);
     this.plot.replaceChildren(
-      ...this.valueAxis(top, box),
+      ...this.valueAxis(ticks, box),
       ...this.timeAxis(from, to, box),
       ...(this.isStacked ? stacked : lines)(this.series, samples, this.scale),
       ...bands
         .filter(({ since, until }) => until > from && since < to)
-        .map((band) => this.band(band, box)),
+        .flatMap((band) => this.band(band, box)),
       this.cursor,
       ...this.marked.map((sample) => this.marker(sample)),
     );

@@ -1,14 +1,14 @@
 // An answer of /why, laid out as `phasectl why` prints it. The sentences are the daemon's.
 import { html } from "./dom.js";
-import { duration, moment, percent, printable, stretch } from "./format.js";
+import { duration, moment, printable, stretch } from "./format.js";
 import { causeTag, code, fact } from "./facts.js";
 import { periodOf } from "./history.js";
 
-function describeCause({ cause, share, evidence, advice }) {
+function describeCause({ cause, evidence, advice }) {
   return html(
     "div",
     { class: "cause" },
-    html("p", {}, causeTag(cause), html("b", {}, ` ${percent(share)} `), printable(evidence)),
+    html("p", {}, causeTag(cause), " ", printable(evidence)),
     advice ? html("p", { class: "note" }, printable(advice)) : [],
   );
 }
@@ -28,8 +28,16 @@ function describeRequest({ ms, path, host, client, status, stages_ms: stages }) 
     {},
     `${duration(ms)} `,
     code(`${host ?? ""}${path}`),
-    ` for ${printable(client)}, ${result}; ${stage} took ${duration(stageMs)}`,
+    ` for ${printable(client)}, ${result}; ${duration(stageMs)} in the ${stage} stage`,
   );
+}
+
+function describeStall({ ms, worker, callback }) {
+  return html("div", {}, `${duration(ms)} on worker ${worker}, in `, code(callback));
+}
+
+function describeEvent({ time, event, detail }) {
+  return html("div", {}, `${moment(time)} ${event}${detail ? `: ${printable(detail)}` : ""}`);
 }
 
 export function describeWhy(why) {
@@ -46,12 +54,9 @@ export function describeWhy(why) {
       listed("Paths", ranking(why.paths, "path")),
       listed("Clients", ranking(why.clients, "address")),
       listed("Slowest", why.slowest.slice(0, 3).map(describeRequest)),
+      listed("Longest stall", why.stalls.slice(0, 1).map(describeStall)),
       listed("Events", why.events.map(describeEvent)),
       listed("Ruled out", why.ruled_out.join(", ")),
     ),
   ].flat();
-}
-
-function describeEvent({ time, event, detail }) {
-  return html("div", {}, `${moment(time)} ${event}${detail ? `: ${printable(detail)}` : ""}`);
 }

@@ -46,7 +46,8 @@ function makeRow() {
 function updateRow(row, incident, onStretch) {
   const { since, until, cause } = incident;
   const [began, length, p99, causeCell, slow] = row.cells;
-  row.onclick = () => onStretch({ since, until });
+  row.onclick = () => onStretch({ since, until }, "incidents");
+  row.title = incident.summary;
   setText(began.firstChild, moment(since));
   setText(length, incident.ongoing ? "ongoing" : duration(until - since));
   setText(p99, duration(incident.p99_ms));

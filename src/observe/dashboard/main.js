@@ -7,13 +7,20 @@ import { showFigures } from "./figures.js";
 import { startFrame } from "./frame.js";
 import { extendHistory } from "./history.js";
 import { listenToIncidents, question, showIncidents } from "./incidents.js";
-import { fetchStall, fetchStalls, knownStall, remember } from "./stall-store.js";
+import {
+  abandonStallsBefore,
+  fetchStall,
+  fetchStalls,
+  knownStall,
+  remember,
+} from "./stall-store.js";
 import { chosenStall, listenToStalls, showStalls } from "./stalls.js";
 import { showTrends } from "./trends.js";
 import { PERIODS, isLive, liveSeconds, putInAddress, shownPeriod, viewInAddress } from "./view.js";
 
 const REFRESH_MS = 1000;
-const STORED_REFRESH_MS = 5000;
+// The answer about a time this long ago hardly changes, and is only asked for this often.
+const SETTLED_MS = 60e3;
 const CHART_POINTS = 300;
 // The admin listener has a thread of its own, so silence this long is about the whole process.
 const LATE_MS = 1200;
@@ -53,7 +60,8 @@ function render() {
   const { stats, view } = state;
   if (stats || state.failure || state.isLate) showBanner(state);
   byId("panels").hidden = !stats;
-  byId("period").value = view.period;
+  const periods = Object.entries(PERIODS).map(([key, { name }]) => [key, `Last ${name}`]);
+  syncOptions(byId("period"), periods, view.period);
   byId("to-now").hidden = !view.end;
   setText(byId("pause"), state.paused ? "Resume" : "Pause");
   if (!stats) return;
@@ -70,13 +78,16 @@ function render() {
 
 function followWhy() {
   const [subject, query] = question(state);
-  state.why.follow(subject, query, REFRESH_MS * 2);
+  const isSettled = Date.parse(state.why.answer?.until) < Date.parse(state.stats.time) - SETTLED_MS;
+  state.why.follow(subject, query, isSettled ? SETTLED_MS : REFRESH_MS);
 }
 
 function followHistory() {
   const { worker, period, end } = state.view;
   const query = periodQuery(shownPeriod(state));
-  const maxAgeMs = isLive(state.view) ? REFRESH_MS : STORED_REFRESH_MS;
+  // A long period costs the daemon more to read, and its chart moves slowly.
+  const pointMs = (1000 * PERIODS[period].seconds) / CHART_POINTS;
+  const maxAgeMs = Math.min(SETTLED_MS, pointMs / 3);
   state.stored.follow(
     isLive(state.view) ? undefined : [worker, period, end],
     { ...query, points: CHART_POINTS, worker: worker === "all" ? undefined : worker },
@@ -95,9 +106,10 @@ async function fetchStats(view) {
   return ask("stats", { query }).finally(() => clearTimeout(lateness));
 }
 
-async function fetchFigures(view) {
+async function fetchLive(view) {
   const stats = await fetchStats(view);
   const restarted = stats.start_time !== state.stats?.start_time;
+  if (restarted) abandonStallsBefore(Date.parse(stats.start_time));
   const slots = await extendHistory(restarted ? [] : state.slots, Date.parse(stats.time));
   return { stats, slots };
 }
@@ -113,15 +125,15 @@ async function fetchChosenStalls({ stats, view }) {
   return { stallsAnswer: clicked ?? listed, stallsFailure: undefined };
 }
 
-// A paused page keeps its figures, unless they are for another period.
+// A paused page keeps its numbers, unless they are for another period.
 async function fetchNews() {
   let { view } = state;
-  const keepsFigures = state.paused && state.stats.window_seconds === liveSeconds(view);
-  const { stats, slots } = keepsFigures ? state : await fetchFigures(view);
+  const keepsStats = state.paused && state.stats.window_seconds === liveSeconds(view);
+  const { stats, slots } = keepsStats ? state : await fetchLive(view);
   if (!stats.workers.some(({ id }) => id === view.worker)) view = { ...view, worker: "all" };
   // Stalls come from the stored history, which can fail alone.
   const stalls = await fetchChosenStalls({ stats, view }).catch((stallsFailure) => {
-    if (keepsFigures && !(stallsFailure instanceof Refusal)) throw stallsFailure;
+    if (keepsStats && !(stallsFailure instanceof Refusal)) throw stallsFailure;
     return { stallsFailure };
   });
   return { view, stats, slots, ...stalls, failure: undefined };
@@ -160,9 +172,9 @@ function chooseWorker(worker) {
   changeView({ worker, stall: keepsStall ? state.view.stall : undefined });
 }
 
-async function explainStretch(at) {
+async function explainStretch(at, section) {
   await changeView({ at, upTo: at.until, stall: undefined });
-  byId("incidents").scrollIntoView({ block: "nearest" });
+  byId(section).scrollIntoView({ block: "nearest" });
 }
 
 function togglePause() {
@@ -179,11 +191,6 @@ function saveRawAnswer(event) {
   download(event.target.getAttribute("href"), event.target.dataset.file).catch(refresh);
 }
 
-syncOptions(
-  byId("period"),
-  Object.entries(PERIODS).map(([key, { name }]) => [key, `Last ${name}`]),
-  state.view.period,
-);
 onChange("worker", (value) => chooseWorker(value === "all" ? value : Number(value)));
 onChange("period", (period) => changeView({ period }));
 byId("to-now").addEventListener("click", () => changeView({ end: undefined }));

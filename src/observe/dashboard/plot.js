@@ -1,13 +1,16 @@
 // Samples as SVG shapes. A sample is flat from its start to its end, as it was measured.
 import { svg } from "./dom.js";
 
-// Maps a period and the values from 0 to `top` onto a box.
-export function scales({ from, to, top }, { left = 0, width, upper = 0, height }) {
+// Maps a period and the values from 0 to `top` onto a box. With a `bottom` above 0, they go from
+// there on a logarithmic scale.
+export function scales({ from, to, top, bottom = 0 }, { left = 0, width, upper = 0, height }) {
+  const partOf = (value) =>
+    bottom ? Math.log(value / bottom) / Math.log(top / bottom) : value / top;
   const clamp = (part) => Math.min(1, Math.max(0, part));
   const round = (pixels) => Math.round(10 * pixels) / 10;
   return {
     x: (time) => round(left + width * clamp((time - from) / (to - from))),
-    y: (value) => round(upper + height * (1 - clamp(value / top))),
+    y: (value) => round(upper + height * (1 - clamp(partOf(value)))),
   };
 }
 

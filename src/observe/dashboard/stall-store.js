@@ -26,6 +26,12 @@ export function remember(news) {
   else if (!old?.timeline || old.in_progress !== news.in_progress) lackingTimeline.add(key);
 }
 
+// A stall that was in progress when an earlier daemon was last heard from will never end.
+export function abandonStallsBefore(startTime) {
+  for (const stall of known.values())
+    if (stall.in_progress && stall.start < startTime) stall.unfinished = true;
+}
+
 export const knownStall = (key) => known.get(key);
 
 // Those that overlap the period, newest first.

@@ -74,22 +74,31 @@ function traceButton({ key }) {
   return html("div", { class: "controls" }, button, problem);
 }
 
-function describeChoice(stall, { view, stallsAnswer }) {
-  if (stall?.key) return [...describeStall(stall, stall.timeline ?? []), traceButton(stall)];
-  if (stall)
-    return notice(
-      `Worker ${stall.worker} has a stall in progress`,
-      `It began at ${moment(stall.start)}, and has lasted ${duration(stall.ms)} so far, in ${phaseName(stall.phase)}: `,
-      code(stall.callback),
-    );
+// A heading and a sentence, for when what was asked for is no stall.
+function describeAbsence({ view, stallsAnswer }) {
   const where = view.worker === "all" ? "" : ` on worker ${view.worker}`;
   const when = view.stall ? `at ${moment(startIn(view.stall))}` : `from ${stretch(view.at)}`;
-  if (!stallsAnswer) return notice("No answer yet", `This page knows of no stall${where} ${when}.`);
-  if (view.stall) return notice("That stall is no longer kept", `It began ${when}.`);
-  if (stallsAnswer.dropped)
-    return notice("No longer kept", `${counted(stallsAnswer.dropped, "stall")} happened ${when}.`);
-  const heading = stallsAnswer.coverage === "none" ? "Not recorded" : "None";
-  return notice(heading, `No stall${where} is on record ${when}.`);
+  if (!stallsAnswer) return ["No answer yet", `This page knows of no stall${where} ${when}.`];
+  if (view.stall) return ["That stall is no longer kept", `It began ${when}.`];
+  const { dropped, coverage } = stallsAnswer;
+  if (dropped) return ["No longer kept", `${counted(dropped, "stall")} happened ${when}.`];
+  return [coverage === "none" ? "Not recorded" : "None", `No stall${where} is on record ${when}.`];
+}
+
+function describeChoice(stall) {
+  if (stall.key) return [...describeStall(stall, stall.timeline ?? []), traceButton(stall)];
+  return notice(
+    `Worker ${stall.worker} has a stall in progress`,
+    `It began at ${moment(stall.start)}, and has lasted ${duration(stall.ms)} so far, in ${phaseName(stall.phase)}: `,
+    code(stall.callback),
+  );
+}
+
+function showDetail(chosen, state) {
+  const pane = byId("stall-detail");
+  pane.hidden = !(chosen ?? state.view.stall ?? state.view.at);
+  if (chosen) return redraw(pane, chosen, () => describeChoice(chosen));
+  if (!pane.hidden) redraw(pane, describeAbsence(state), () => notice(...describeAbsence(state)));
 }
 
 function describeList(count, { view, stallsAnswer, stallsFailure, failure }) {
@@ -114,7 +123,6 @@ export function showStalls(state, changeView) {
   const matching = knownStalls({ worker: view.worker, until: view.upTo });
   const listed = matching.slice(0, STALLS_LISTED);
   const chosen = chosenStall(state);
-  const hasChoice = Boolean(chosen ?? view.stall ?? view.at);
   oldestListed = listed.at(-1);
   syncRows(
     rows,
@@ -130,14 +138,7 @@ export function showStalls(state, changeView) {
   byId("stalls-older").hidden = matching.length <= STALLS_LISTED;
   byId("stalls-newest").hidden = !(view.upTo ?? view.stall ?? view.at);
   byId("stall-list").hidden = listed.length === 0;
-  byId("stall-detail").hidden = !hasChoice;
-  const subject = chosen ?? [
-    view,
-    state.stallsAnswer?.coverage,
-    state.stallsAnswer?.dropped,
-    !state.stallsAnswer,
-  ];
-  if (hasChoice) redraw(byId("stall-detail"), subject, () => describeChoice(chosen, state));
+  showDetail(chosen, state);
 }
 
 export function listenToStalls(state, changeView) {

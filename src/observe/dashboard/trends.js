@@ -48,9 +48,11 @@ const charts = [
   }),
 ];
 const requestChart = timeChart("request-chart", {
-  title: "Request latency",
-  hint: "click anywhere to see why; incidents are shaded",
-  series: [series("p99", "request", "requestP99")],
+  title: "Request latency, log scale",
+  hint: "incidents are red; click anywhere to see why",
+  series: [series("max", "wait", "requestMax"), series("p99", "request", "requestP99")],
+  // A slow download, a spike and an ordinary request all have to show.
+  bottom: 0.01,
 });
 const lagChart = timeChart("lag-chart", {
   title: "Loop lag",
@@ -147,11 +149,20 @@ function charted(state) {
 export function showTrends(state, { onWorker, onStretch }) {
   const { from, to, samples } = charted(state);
   const gaps = samples.filter(({ isGap }) => isGap);
-  const bands = gaps.map(({ start, end }) => ({ kind: "gap", since: start, until: end }));
+  const bands = gaps.map(({ start, end }) => ({
+    kind: "gap",
+    label: "not recorded",
+    since: start,
+    until: end,
+  }));
   if (state.asked) bands.push({ kind: "chosen", ...state.asked });
-  const drawing = { from, to, samples, bands, onChoose: onStretch };
+  const drawing = { from, to, samples, bands, onChoose: (at) => onStretch(at, "incidents") };
   for (const chart of charts) chart.show(drawing);
-  lagChart.show({ ...drawing, isMarked: ({ lagMax }) => lagMax >= state.stats.stall_threshold_ms });
+  lagChart.show({
+    ...drawing,
+    onChoose: (at) => onStretch(at, "stalls"),
+    isMarked: ({ lagMax }) => lagMax >= state.stats.stall_threshold_ms,
+  });
 
   const incidents = incidentsOf(state).map(({ since, until }) => ({
     kind: "incident",
