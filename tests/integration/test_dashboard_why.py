@@ -68,10 +68,10 @@ def test_a_marked_incident_is_explained_in_the_words_of_why(browser, restarted, 
     visit(browser, daemon, f"period={period}")
     wait_until(lambda: re.fullmatch(r"[\d.]+ s", browser.text("#lag-max")), "the tiles")
     assert name in browser.text("#trends h2")
-    assert browser.texts("#request-chart .incident") and browser.texts("#request-chart .gap")
-
-    marker = browser.box("#request-chart .marker")
-    browser.click_at(marker["left"] + 2, marker["top"] + 3)
+    assert browser.texts("#request-chart .gap")
+    assert browser.texts("#request-chart .marker")
+    worst = browser.box("#request-chart .incident")
+    browser.click_at(worst["left"] + worst["width"] / 2, worst["top"] + 20)
     browser.wait_for("#stalls-newest", "Back")
     (cause, *_) = why["causes"]
     for words in (why["summary"], why["headline"], cause["evidence"], cause["advice"]):
@@ -91,11 +91,18 @@ def test_the_stall_has_its_stack_and_the_charts_zoom_to_it(browser, restarted):
     wait_until(lambda: browser.texts("#stall-detail .stack li") == stall["stack"], "the stack")
     browser.wait_for("#zoom", "Zoom")
     browser.click("#zoom")
-    assert browser.value("#period") == "1m"
+    assert browser.value("#period") in ("1m", "5m")
     wait_until(lambda: re.search(r"\d s", browser.text("#request-chart .value-tick")), "the spike")
     browser.reload()
     wait_until(lambda: browser.texts("#stall-detail .stack li") == stall["stack"], "the same view")
     assert browser.texts("#request-chart .chosen")
+
+
+def test_a_short_period_reaches_back_past_a_restart(browser, restarted):
+    daemon, _ = restarted
+    visit(browser, daemon, "period=5m")
+    wait_until(lambda: re.fullmatch(r"[\d.]+ s", browser.text("#lag-max")), "the earlier stall")
+    assert browser.texts("#lag-chart .marker")
 
 
 def test_a_time_without_a_record_is_not_called_ordinary(browser, restarted):

@@ -46,6 +46,8 @@ export async function download(path, name) {
   setTimeout(() => URL.revokeObjectURL(href), 60e3);
 }
 
+export const workerQuery = (worker) => (worker === "all" ? undefined : worker);
+
 // A period in milliseconds, as the endpoints take it.
 export const periodQuery = ({ since, until }) => ({
   since: since === undefined ? undefined : (since / 1000).toFixed(3),

@@ -26,6 +26,12 @@ function timeTicks(from, to, step) {
   }
 }
 
+// What to ask about a sample. The ends of a gap touch what was recorded, so they are left out.
+function stretchOf({ start, end, isGap }) {
+  const margin = isGap ? 500 : 0;
+  return { since: start + margin, until: end - margin };
+}
+
 export class Chart {
   // A series is {name, colour, pick(sample)}. The value axis reaches `leastTop` at least. With a
   // `bottom`, it is logarithmic from there.
@@ -61,7 +67,7 @@ export class Chart {
 
   listen() {
     const under = (event) => this.sampleAt(event.clientX - this.plot.getBoundingClientRect().left);
-    const choose = (sample) => sample && this.onChoose({ since: sample.start, until: sample.end });
+    const choose = (sample) => sample && this.onChoose(stretchOf(sample));
     this.plot.addEventListener("pointermove", (event) => this.point(under(event)));
     this.plot.addEventListener("click", (event) => choose(under(event)));
     this.plot.addEventListener("keydown", (event) => {

@@ -62,11 +62,12 @@ function showLatency(requests) {
   );
 }
 
-function showTiles(figures, { view, stored }) {
+function showTiles(figures, state) {
+  const { view, stored } = state;
   const summary = stored.answer?.summary;
   const recordedSeconds = stored.answer?.seconds.reduce((sum, seconds) => sum + seconds, 0);
   const { requests, lag_ms: lag } = figures;
-  const values = isLive(view)
+  const values = isLive(state)
     ? [requests.per_second, requests.duration_ms.p99, lag.p99, lag.max]
     : recordedSeconds && [
         summary.requests / recordedSeconds,
@@ -75,7 +76,7 @@ function showTiles(figures, { view, stored }) {
         summary.lag_max_ms,
       ];
   TILES.forEach(([id, format], i) => setText(byId(id), values ? format(values[i]) : "–"));
-  setText(byId("lag-p99-name"), isLive(view) ? "Lag p99" : "Lag p99, worst second");
+  setText(byId("lag-p99-name"), isLive(state) ? "Lag p99" : "Lag p99, worst second");
   const { name } = PERIODS[view.period];
   const period = view.end ? `the ${name} up to ${moment(view.end)}` : `last ${name}`;
   for (const label of document.querySelectorAll(".shown-period")) setText(label, period);

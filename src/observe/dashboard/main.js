@@ -1,5 +1,5 @@
 // Holds the dashboard's state, refreshes it every second, and wires the controls to it.
-import { Refusal, ask, download, hasToken, periodQuery } from "./api.js";
+import { Refusal, ask, download, hasToken, periodQuery, workerQuery } from "./api.js";
 import { showBanner } from "./banner.js";
 import { byId, onChange, setText, syncOptions } from "./dom.js";
 import { Feed } from "./feed.js";
@@ -35,7 +35,7 @@ const state = {
   stallsFailure: undefined,
   stored: new Feed("history", render),
   incidents: new Feed("incidents", () => {
-    followWhy();
+    followAnswers();
     render();
   }),
   why: new Feed("why", (answer) => {
@@ -76,25 +76,32 @@ function render() {
   byId("to-visualiser").href = `visualiser${view.worker === "all" ? "" : `#worker=${view.worker}`}`;
 }
 
-function followWhy() {
-  const [subject, query] = question(state);
+// A long period costs the daemon more to read, and its chart moves slowly.
+const maxAgeFor = ({ period }) =>
+  Math.min(SETTLED_MS, Math.max(REFRESH_MS, (1000 * PERIODS[period].seconds) / CHART_POINTS / 3));
+
+// What these two ask depends on the incidents and events of the period.
+function followAnswers() {
+  const { worker, period, end } = state.view;
+  const query = {
+    ...periodQuery(shownPeriod(state)),
+    points: CHART_POINTS,
+    worker: workerQuery(worker),
+  };
+  state.stored.follow(
+    isLive(state) ? undefined : [worker, period, end],
+    query,
+    maxAgeFor(state.view),
+  );
   const isSettled = Date.parse(state.why.answer?.until) < Date.parse(state.stats.time) - SETTLED_MS;
-  state.why.follow(subject, query, isSettled ? SETTLED_MS : REFRESH_MS);
+  const [subject, whyQuery] = question(state);
+  state.why.follow(subject, whyQuery, isSettled ? SETTLED_MS : REFRESH_MS);
 }
 
 function followHistory() {
-  const { worker, period, end } = state.view;
-  const query = periodQuery(shownPeriod(state));
-  // A long period costs the daemon more to read, and its chart moves slowly.
-  const pointMs = (1000 * PERIODS[period].seconds) / CHART_POINTS;
-  const maxAgeMs = Math.min(SETTLED_MS, pointMs / 3);
-  state.stored.follow(
-    isLive(state.view) ? undefined : [worker, period, end],
-    { ...query, points: CHART_POINTS, worker: worker === "all" ? undefined : worker },
-    maxAgeMs,
-  );
-  state.incidents.follow([period, end], query, maxAgeMs);
-  followWhy();
+  const { period, end } = state.view;
+  state.incidents.follow([period, end], periodQuery(shownPeriod(state)), maxAgeFor(state.view));
+  followAnswers();
 }
 
 async function fetchStats(view) {

@@ -1,6 +1,6 @@
 // Every stall that the page has heard of. Lists are drawn from here, so that they can still be
 // filtered and read when the daemon has gone, or has restarted and forgotten them.
-import { Refusal, ask, periodQuery } from "./api.js";
+import { Refusal, ask, periodQuery, workerQuery } from "./api.js";
 
 export const STALLS_LISTED = 100;
 const STALLS_KEPT = 2000;
@@ -70,7 +70,7 @@ async function fetchTimelines() {
 export async function fetchStalls({ worker, ...period }) {
   const query = {
     ...periodQuery(period),
-    worker: worker === "all" ? undefined : worker,
+    worker: workerQuery(worker),
     limit: STALLS_LISTED + 1,
   };
   const answer = await ask("stalls", { query });

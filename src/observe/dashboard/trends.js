@@ -138,7 +138,7 @@ function livePeriod({ slots, stats, view }) {
 
 function charted(state) {
   const { view, stored } = state;
-  if (isLive(view)) {
+  if (isLive(state)) {
     const period = livePeriod(state);
     return { ...period, samples: samplesSince(state.slots, view.worker, period.from) };
   }

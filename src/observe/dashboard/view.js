@@ -19,7 +19,13 @@ export const PERIODS = {
 export const LIVE_SECONDS = 300;
 const DEFAULTS = { worker: "all", period: "1m" };
 
-export const isLive = ({ period, end }) => !end && PERIODS[period].seconds <= LIVE_SECONDS;
+// Memory does not reach back past a restart, which shows as an event from before this daemon's start.
+export function isLive({ view: { period, end }, stats, incidents }) {
+  const hasRestart = incidents.answer?.events.some(
+    ({ time, event }) => event !== "start" && time < stats.start_time,
+  );
+  return !end && PERIODS[period].seconds <= LIVE_SECONDS && !hasRestart;
+}
 
 export const liveSeconds = ({ period }) => Math.min(LIVE_SECONDS, PERIODS[period].seconds);
 
