@@ -2,11 +2,12 @@
 
 import re
 import shutil
+import textwrap
 
 import pytest
 
 import browser
-from harness import phasectl, run, wait_until, write_file
+from harness import SOURCE, phasectl, run, wait_until, write_file
 from recorded import CASES, RECORDED, case, legal_results, result_of
 
 
@@ -59,6 +60,14 @@ def test_compare_marks_where_the_models_part():
         "  4  hop 3        hop 3        hop 3\n"
         "The models part at row 1, and differ where there is a *.\n"
     )
+
+
+def test_the_comparisons_in_the_manual_are_what_it_prints():
+    manual = (SOURCE / "docs/ordering.md").read_text()
+    shown = re.findall(r"    \$ phasectl run --compare (\S+)\.scn\n((?:    .*\n)+)", manual)
+    assert len(shown) == 3
+    for name, output in shown:
+        assert phasectl("run", "--compare", case(name)).stdout == textwrap.dedent(output)
 
 
 def test_compare_leaves_out_a_model_that_lacks_a_verb():
