@@ -72,8 +72,8 @@ static struct {
 } store = {
     .lock = PTHREAD_MUTEX_INITIALIZER,
     .memory = DEFAULT_MEMORY,
-    .used_once = {{&store.used_once.records, &store.used_once.records}},
-    .used_again = {{&store.used_again.records, &store.used_again.records}},
+    .used_once.records = {&store.used_once.records, &store.used_once.records},
+    .used_again.records = {&store.used_again.records, &store.used_again.records},
 };
 
 static struct span id_bytes(const XXH128_hash_t *id)
