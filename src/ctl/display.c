@@ -262,7 +262,12 @@ static void add_stall_row(struct table *table, const json_t *stall, bool with_da
     table_printf(table, "%.0f", number_at(stall, "delayed_requests"));
     table_text(table, text_at(stall, "phase"));
     table_text(table, text_at(stall, "callback"));
-    table_text(table, text_at(stall, "request"));
+    struct buffer request = {0};
+    buffer_append(&request, text_at(stall, "request"));
+    if (json_is_true(json_object_get(stall, "request_waited")))
+        buffer_append(&request, SPAN(" (held up)"));
+    table_text(table, buffer_span(&request));
+    buffer_free(&request);
 }
 
 void display_stalls(struct display *display, const json_t *stalls)

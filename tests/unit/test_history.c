@@ -67,7 +67,8 @@ static void any_period_adds_up_exactly(void **state)
         int64_t first = nrand48(seed) % SECONDS;
         int64_t count = 1 + nrand48(seed) % (SECONDS - first);
         struct sample sum = {0};
-        samples_sum(db, START + first * MS_PER_S, START + (first + count) * MS_PER_S, &sum, NULL);
+        samples_sum(db, START + first * MS_PER_S, START + (first + count) * MS_PER_S, false, &sum,
+                    NULL);
         assert_int_equal(sum.values[COL_REQUESTS], count * 2000);
         assert_in_range(sample_latency(&sum, 1), 1400, 1700);
     }
@@ -84,7 +85,7 @@ static void the_cap_takes_quiet_seconds_first_and_says_so(void **state)
     assert_true(db_bytes(db, "main") <= db->memory_limits.bytes);
 
     struct sample sum = {0};
-    samples_sum(db, START, server->run.until, &sum, NULL);
+    samples_sum(db, START, server->run.until, false, &sum, NULL);
     assert_int_equal(sum.values[COL_REQUESTS], 5L * STEP_HOUR * 2000);
     json_t *json = ask(answer_why, START, START + 5 * MS_PER_MINUTE);
     assert_string_equal(text_in(json, "cause"), "disk");

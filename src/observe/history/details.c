@@ -7,7 +7,7 @@
 
 enum { NEGLIGIBLE_PERCENT = 2, SAME_ARRIVAL_MS = 20 };
 
-const char *const ranking_names[OF_COUNT] = {"path", "client", "mount", "callback"};
+const char *const ranking_names[OF_COUNT] = {"path", "client", "mount", "callback", "culprit"};
 const char *const stage_names[STAGE_COUNT] = {"handshake", "loop", "pool",  "disk",
                                               "handler",   "send", "client"};
 

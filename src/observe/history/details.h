@@ -5,7 +5,8 @@
 
 enum { RANKING_ENTRIES = 12, DETAIL_TEXT_MAX = 200, SLOWEST_KEPT = 3 };
 
-enum ranking_of { OF_PATHS, OF_CLIENTS, OF_MOUNTS, OF_CALLBACKS, OF_COUNT };
+/* A culprit is the path of a request that held up the loop. */
+enum ranking_of { OF_PATHS, OF_CLIENTS, OF_MOUNTS, OF_CALLBACKS, OF_CULPRITS, OF_COUNT };
 
 extern const char *const ranking_names[OF_COUNT];
 

@@ -268,6 +268,7 @@ void history_add_sample(struct history *history, const struct sample *total,
 }
 
 struct event_job {
+    struct run *run;
     int64_t time;
     char event[DETAIL_TEXT_MAX], detail[DETAIL_TEXT_MAX];
 };
@@ -275,12 +276,14 @@ struct event_job {
 static void write_event(struct database *db, const void *data)
 {
     const struct event_job *event = data;
-    event_write(db, event->time, event->event, *event->detail ? event->detail : NULL);
+    event_write(db, event->time, event->event, text_or_null(event->detail));
+    event->run->until = later(event->run->until, event->time + 1);
+    run_write(db, event->run);
 }
 
 void history_add_event(struct history *history, const char *event, const char *detail)
 {
-    struct event_job data = {.time = wall_clock_ms()};
+    struct event_job data = {.run = &history->run, .time = wall_clock_ms()};
     detail_text(data.event, event);
     detail_text(data.detail, detail);
     history_write(history, write_event, &data, sizeof data);

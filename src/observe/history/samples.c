@@ -224,9 +224,9 @@ static void add_up(struct sample_reader *reader, enum step step, const struct sa
     read_slowest(reader->db, step, sample->until, adder->details);
 }
 
-void samples_sum(struct database *db, int64_t since, int64_t until, struct sample *sum,
-                 struct details *details)
+void samples_sum(struct database *db, int64_t since, int64_t until, bool is_incident,
+                 struct sample *sum, struct details *details)
 {
-    struct adder adder = {{db, ALL_WORKERS, details != NULL, add_up}, sum, details};
+    struct adder adder = {{db, ALL_WORKERS, is_incident, add_up}, sum, details};
     samples_read(&adder.reader, STEP_HOUR, since, until);
 }

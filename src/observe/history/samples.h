@@ -31,8 +31,9 @@ struct sample_reader {
  * which may reach beyond the period. */
 void samples_read(struct sample_reader *reader, enum step step, int64_t since, int64_t until);
 
-/* Adds up all workers over the period. `details` may be NULL. */
-void samples_sum(struct database *db, int64_t since, int64_t until, struct sample *sum,
-                 struct details *details);
+/* Adds up all workers over the period. `details` may be NULL. An incident's seconds may be kept
+ * where the others are not. */
+void samples_sum(struct database *db, int64_t since, int64_t until, bool is_incident,
+                 struct sample *sum, struct details *details);
 
 bool db_has_dropped(struct database *db, const char *what, int64_t since, int64_t until);

@@ -161,7 +161,7 @@ static uint64_t count_dropped(struct database *db, struct interval period)
     if (!db_has_dropped(db, "stalls", period.since, period.until))
         return 0;
     struct sample sum = {0};
-    samples_sum(db, period.since, period.until, &sum, NULL);
+    samples_sum(db, period.since, period.until, false, &sum, NULL);
     int64_t kept = db_number(db, "SELECT count(*) FROM all_stalls WHERE until BETWEEN ? AND ?",
                              "ii", sum.since, sum.until);
     return ns_between((uint64_t)kept, sum.values[COL_STALLS]);

@@ -141,9 +141,9 @@ struct diagnosis {
     bool has_incident, ongoing;
     size_t cause_count;
     enum why_cause causes[WHY_COUNT];
-    double shares[WHY_COUNT]; /* by cause */
-    struct wait_details culprits;
-    struct buffer text; /* for one sentence at a time */
+    double shares[WHY_COUNT];  /* by cause */
+    struct wait_details named; /* the paths, clients and requests that the answer names */
+    struct buffer text;        /* for one sentence at a time */
 };
 
 struct baseline_reader {
@@ -185,7 +185,7 @@ static void gather_incidents(struct database *db, const struct history_question 
                                    ? incident->period
                                    : interval_overlap(incident->period, diagnosis->asked);
         struct evidence *evidence = &diagnosis->evidence;
-        samples_sum(db, part.since, part.until, &evidence->sum, &evidence->details);
+        samples_sum(db, part.since, part.until, true, &evidence->sum, &evidence->details);
         diagnosis->period.since = taken ? earlier(diagnosis->period.since, part.since) : part.since;
         diagnosis->period.until = taken ? later(diagnosis->period.until, part.until) : part.until;
         diagnosis->ongoing |= incident->ongoing;
@@ -226,9 +226,23 @@ static void rank_outage(struct diagnosis *diagnosis, bool is_moment)
         diagnosis->period = shown;
 }
 
+/* They keep their own names, even where their folder is among the paths. */
+static void add_culprits(struct ranking *paths, struct ranking *culprits)
+{
+    ranking_condense(culprits, OF_PATHS, PATHS_APART);
+    for (size_t i = 0; i < culprits->count && i < PATHS_APART; i++) {
+        const struct ranking_entry *culprit = &culprits->entries[i];
+        bool is_listed = false;
+        for (size_t j = 0; j < paths->count; j++)
+            is_listed |= strcmp(paths->entries[j].name, culprit->name) == 0;
+        ranking_add(paths, OF_CULPRITS, culprit->name, is_listed ? 0 : culprit->requests,
+                    culprit->us);
+    }
+}
+
 /* Each kind of wait is condensed apart, so that a second cause's names are not lost as negligible.
  */
-static void gather_culprits(struct diagnosis *diagnosis)
+static void gather_names(struct diagnosis *diagnosis)
 {
     struct evidence *evidence = &diagnosis->evidence;
     for (enum waited_for kind = 0; kind < FOR_COUNT; kind++) {
@@ -239,14 +253,15 @@ static void gather_culprits(struct diagnosis *diagnosis)
             for (int of = OF_PATHS; of <= OF_CLIENTS; of++)
                 details->rankings[of].count =
                     (size_t)earlier((int64_t)details->rankings[of].count, NAMES_LISTED);
-            wait_details_add(&diagnosis->culprits, details);
+            wait_details_add(&diagnosis->named, details);
         } else if (!diagnosis->has_incident) {
             for (size_t i = 0; i < details->slowest.count; i++)
-                slowest_add(&diagnosis->culprits.slowest, &details->slowest.records[i]);
+                slowest_add(&diagnosis->named.slowest, &details->slowest.records[i]);
         }
     }
-    ranking_sort(&diagnosis->culprits.rankings[OF_PATHS]);
-    ranking_sort(&diagnosis->culprits.rankings[OF_CLIENTS]);
+    add_culprits(&diagnosis->named.rankings[OF_PATHS], &diagnosis->named.rankings[OF_CULPRITS]);
+    ranking_sort(&diagnosis->named.rankings[OF_PATHS]);
+    ranking_sort(&diagnosis->named.rankings[OF_CLIENTS]);
 }
 
 static bool diagnose(struct database *db, const struct history_question *question,
@@ -271,12 +286,12 @@ static bool diagnose(struct database *db, const struct history_question *questio
         diagnosis->period = diagnosis->asked;
         diagnosis->ongoing = false;
         evidence->sum = (struct sample){0};
-        samples_sum(db, diagnosis->asked.since, diagnosis->asked.until, &evidence->sum,
+        samples_sum(db, diagnosis->asked.since, diagnosis->asked.until, false, &evidence->sum,
                     &evidence->details);
     }
     rank_outage(diagnosis, question->is_moment);
     read_baseline(db, diagnosis->period.since, evidence);
-    gather_culprits(diagnosis);
+    gather_names(diagnosis);
     coverage_read(db, diagnosis->period, question->now, &diagnosis->coverage);
     return true;
 }
@@ -420,9 +435,9 @@ int answer_why(struct database *db, const struct history_question *question, str
     enum why_cause cause = write_summary(diagnosis, out);
     write_requests(diagnosis, out);
     write_causes(diagnosis, out);
-    write_ranking("paths", "path", &diagnosis->culprits.rankings[OF_PATHS], out);
-    write_ranking("clients", "address", &diagnosis->culprits.rankings[OF_CLIENTS], out);
-    write_slowest(&diagnosis->culprits.slowest, out);
+    write_ranking("paths", "path", &diagnosis->named.rankings[OF_PATHS], out);
+    write_ranking("clients", "address", &diagnosis->named.rankings[OF_CLIENTS], out);
+    write_slowest(&diagnosis->named.slowest, out);
     format_text(out, ",\"stalls\":[");
     const char *kind = cause == WHY_BLOCKED ? "blocked" : NULL;
     stall_rows_longest(db, period, kind, STALLS_LISTED, write_stall, out);

@@ -131,24 +131,39 @@ static enum why_cause cause_of_stall(const struct inquiry *inquiry, const struct
     return is_named(stall, HANDSHAKE_CALLBACK) ? WHY_HANDSHAKES : inquiry->work;
 }
 
-/* The request that held the loop gets the time of those that waited for it. */
-static void name_culprit(struct inquiry *inquiry, const struct stall *stall, uint64_t ns)
+/* The request that held the loop, and its client, get the time of those that waited for it. */
+static void name_culprit(struct inquiry *inquiry, const struct stall *stall, uint64_t ns,
+                         bool is_new)
 {
     struct ranking *rankings = inquiry->findings->details.waits[FOR_LOOP].rankings;
     ranking_add(&rankings[OF_CALLBACKS], OF_CALLBACKS, stall->callback, 0, ns / NS_PER_US);
-    if (stall->request_waited)
+    if (stall->request_waited || !stall->request.length)
         return;
     struct span target = {stall->request.bytes, stall->request.length};
     span_cut(&target, ' ');
     char path[REQUEST_TEXT_MAX + 1];
     *put_span(path, span_cut(&target, '?')) = '\0';
     const struct slow_page *page = inquiry->second->page;
-    ranking_add(&rankings[OF_PATHS], OF_PATHS, path, 0,
-                (ns + (page ? page->totals[SLOW_LOOP].ns : 0)) / NS_PER_US);
+    uint64_t others = page ? page->totals[SLOW_LOOP].ns / inquiry->blame->stall_count : 0;
+    uint64_t us = (ns + others) / NS_PER_US;
+    ranking_add(&rankings[OF_CULPRITS], OF_CULPRITS, path, is_new, us);
+
+    size_t count = page ? smaller(page->totals[SLOW_LOOP].notes, SLOW_EXAMPLES) : 0;
+    for (size_t i = 0; count && i <= count; i++) {
+        const struct slow_example *example =
+            i ? &page->examples[SLOW_LOOP][i - 1] : &page->slowest[SLOW_LOOP];
+        if (example->client.family && strcmp(example->path, path) == 0) {
+            char client[INET6_ADDRSTRLEN];
+            peer_format(&example->client, client);
+            ranking_add(&rankings[OF_CLIENTS], OF_CLIENTS, client, 0, us);
+            return;
+        }
+    }
 }
 
 static void weigh_stalls(struct inquiry *inquiry)
 {
+    inquiry->longest_stall = (double)inquiry->outside->frozen;
     for (size_t i = 0; i < inquiry->blame->stall_count; i++) {
         const struct blamed_stall *blamed = &inquiry->blame->stalls[i];
         const struct stall *stall = &blamed->stall;
@@ -164,7 +179,7 @@ static void weigh_stalls(struct inquiry *inquiry)
         add_slow_time(inquiry->sample, cause, (double)blamed->fresh);
         note_wait(inquiry, FOR_LOOP, stall->duration, stall->start, stall->start + stall->duration);
         if (cause == WHY_CALLBACK || cause == WHY_BLOCKED)
-            name_culprit(inquiry, stall, blamed->fresh);
+            name_culprit(inquiry, stall, blamed->fresh, blamed->fresh == stall->duration);
     }
 }
 
@@ -283,7 +298,8 @@ static bool disk_only_seems_slow(const struct inquiry *inquiry, const double sha
     double disk_wait = (double)inquiry->second->page->totals[SLOW_DISK].longest;
     double stall = fmax(inquiry->longest_stall, inquiry->blame->last_longest_stall);
     double loop_wait = fmax((double)inquiry->second->page->totals[SLOW_LOOP].longest, stall);
-    bool starved = shares[WHY_STOPPED] + shares[WHY_THROTTLED] + shares[WHY_DESCHEDULED] > 0.5;
+    bool starved = shares[WHY_STOPPED] + shares[WHY_THROTTLED] + shares[WHY_DESCHEDULED] > 0.5 ||
+                   (inquiry->saturated && inquiry->second->run_queue > 2 * inquiry->second->cpu);
     return disk_wait < (starved ? 2 * loop_wait : 1.25 * stall);
 }
 

@@ -4,6 +4,9 @@ libcore_la_SOURCES += \
 	src/observe/why/explain.c src/observe/why/explain.h \
 	src/observe/why/incident.c src/observe/why/incident.h
 
+check_PROGRAMS += tests/unit/test_why
+tests_unit_test_why_LDADD = $(UNIT_LIBS)
+
 EXTRA_DIST += contrib/bench/why.c
 CLEANFILES += bench-why-program
 
