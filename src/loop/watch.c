@@ -46,7 +46,8 @@ int ph_watch_set(ph_watch *watch, unsigned events)
         return -EINVAL;
     if (events == watch->events)
         return 0;
-    short bits = (events & PH_READABLE ? EV_READ : 0) | (events & PH_WRITABLE ? EV_WRITE : 0);
+    short bits =
+        (short)((events & PH_READABLE ? EV_READ : 0) | (events & PH_WRITABLE ? EV_WRITE : 0));
     int err = events ? watcher_start(&watch->watcher, watch->fd, bits) : 0;
     watch->events = err ? 0 : events;
     if (!watch->events) {

@@ -106,6 +106,17 @@ static bool allocation_fails(void *caller)
                                                                                : " malloc ");
 }
 
+/* LeakSanitizer ignores what the dynamic loader keeps, but cannot see that it called our malloc. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:elf/dl-\nleak:ld-linux\n";
+}
+
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-macro-parentheses) */
 
 #define ALLOCATOR(type, name, parameters, arguments)                                               \

@@ -130,7 +130,7 @@ class Rig:
         self.settings = (
             f"listen-tls = {HOST}:{self.tls_port}\nadmin = {HOST}:{self.admin_port}\n"
             f"tls-cert = {certificate.cert}\ntls-key = {certificate.key}\n"
-            f"access-log = {writable}/access.log\nworkers = 1\n"
+            f"access-log = {writable}/access.log\nworkers = 1\nallow-scenarios = on\n"
             f"not-found = /404.html\n[site localhost]\nroot = {phased.root}\n"
         )
         self.release = 0
@@ -183,13 +183,20 @@ class Rig:
                 check_answers(client.answers(request), MEDIUM)
 
     def query(self):
-        for path in ("/stats", "/history", "/stalls?since=1m", "/trace"):
+        for path in ("/stats", "/history", "/stalls?since=1m", "/trace", "/why?since=1m"):
             response = self.daemon.admin(path)
             expect(200, response.status)
             assert json.loads(response.body)
         response = self.daemon.admin("/metrics")
         expect(200, response.status)
         assert "phased_http_requests_total" in response.text and response.text.endswith("\n")
+
+    def stall(self):
+        """The stall is sampled, explained and stored, or else only the record of it is lost."""
+        expect(200, self.daemon.admin("/scenario", body="busy 70").status)
+        response = self.daemon.admin("/stalls")
+        expect(200, response.status)
+        assert json.loads(response.body)
 
     def reload(self):
         """200 means that it took effect, and 422 that it did not."""
@@ -211,6 +218,7 @@ WORK = {name: partial(Rig.fetch, protocol=name, requests=REQUESTS) for name in P
     "busy": Rig.fetch_repeatedly,
     "batch": Rig.fetch_together,
     "admin": Rig.query,
+    "stall": Rig.stall,
     "reload": Rig.reload,
 }
 

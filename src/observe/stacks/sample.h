@@ -26,7 +26,7 @@ struct probe {
 };
 
 /* Installs the signal handler, for these probes. Returns 0, or -EBUSY if the signal has one. */
-int probes_start(struct probe *probes, size_t count);
+int probes_start(struct probe *all, size_t count);
 /* When this returns, the probes may be freed. */
 void probes_stop(void);
 /* To be called on each thread that is to be probed. */
