@@ -32,7 +32,8 @@ static void check_json(const struct listing_row *row, struct span path)
     buffer_printf(&text, "/%s", link);
     struct clean_path clean;
     require(path_clean(buffer_span(&text), &clean) == 0);
-    require(span_equals(path_span(&clean), (struct span){path.data, path.length - !row->is_folder}));
+    require(
+        span_equals(path_span(&clean), (struct span){path.data, path.length - !row->is_folder}));
     json_decref(listing);
     buffer_free(&text);
 }

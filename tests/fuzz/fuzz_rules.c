@@ -20,7 +20,7 @@ static void check_headers(const struct site *site, struct span path, bool for_co
         require(http_is_token(name) && !http_is_reserved_field(name));
         require(value.length > 0 && http_is_field_value(value));
         if (site_is_closed(site) && span_equals_nocase(name, SPAN("Cache-Control")))
-            require(span_starts_with(value, SPAN("private")) && private++ == 0);
+            require(span_starts_with(value, SPAN("private")) && private ++ == 0);
     }
     require(private == site_is_closed(site));
     buffer_free(&fields.lines);

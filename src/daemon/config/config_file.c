@@ -100,10 +100,10 @@ static void append_anchored(struct buffer *out, const struct setting *setting, s
         path = value;
         take_word(&path);
     }
-    buffer_append(out, path.data ? span_between(value.data, path.data) : value);
+    buffer_append(out, (struct span){value.data, value.length - path.length});
     if (setting->flags & SETTING_WORD_AND_PATH)
         path = without_quotes(path);
-    if (path.length > 0 && path.data[0] != '/')
+    if (path.length > 0 && !span_starts_with(path, SPAN("/")))
         buffer_append(out, folder);
     buffer_append(out, path);
 }

@@ -81,6 +81,18 @@ static void send_to_back(struct gate *gate, const struct peer *peer)
         list_append(&gate->queue, node);
 }
 
+static void refuse_overdue(struct gate *gate, uint64_t now)
+{
+    struct list queued;
+    list_move_all(&queued, &gate->queue);
+    for (struct list *node; (node = list_shift(&queued));) {
+        if (now > check_at(node)->queued_at + PATIENCE)
+            end_check(check_at(node), GATE_OVERRUN);
+        else
+            list_append(&gate->queue, node);
+    }
+}
+
 static void run_next(struct gate *gate);
 
 static void after_check(struct disk_job *job)
@@ -108,12 +120,7 @@ static void run_next(struct gate *gate)
     static const struct disk_job_kind kind = {"password check", hash_password, after_check};
     struct files_context *context = context_of(gate);
     uint64_t now = context->loop ? loop_now(context->loop) : UINT64_MAX;
-    list_each (node, &gate->queue) {
-        if (now > check_at(node)->queued_at + PATIENCE) {
-            list_remove(node);
-            end_check(check_at(node), GATE_OVERRUN);
-        }
-    }
+    refuse_overdue(gate, now);
     uint64_t rest_ms = (larger(gate->rests_until, now) - now) / NS_PER_MS;
     gate->busy = rest_ms > 0 && !list_empty(&gate->queue) &&
                  ph_set_timeout(context->loop, "password rest",
