@@ -5,7 +5,6 @@ import re
 import pytest
 
 import browser as keys
-from harness import wait_until
 from visualiser_page import Visualiser
 
 pytest_plugins = ["browser_fixtures"]
@@ -56,13 +55,8 @@ def test_pasted_javascript_is_recognised(page, browser):
 def test_a_long_run_can_be_stopped_or_replaced(page, browser):
     browser.paste("#source", "setTimeout 600000")
     browser.click("#run")
-
-    def press_stop():
-        browser.evaluate("document.getElementById('stop').click()")
-        return "stopped" in browser.text("#outcome")
-
-    assert browser.texts("#stop")
-    wait_until(press_stop, "the stop")
+    browser.click("#stop")
+    browser.wait_for("#outcome", "stopped")
     assert page.queues() == {"timers": ["setTimeout 600000"]}
     # More than the daemon runs at once.
     for _ in range(12):

@@ -47,6 +47,7 @@
     X(visualiser_player_js, "visualiser/player.js", SCRIPT)                                        \
     X(visualiser_queues_js, "visualiser/queues.js", SCRIPT)                                        \
     X(visualiser_replay_js, "visualiser/replay.js", SCRIPT)                                        \
+    X(visualiser_runner_js, "visualiser/runner.js", SCRIPT)                                        \
     X(visualiser_toolbar_js, "visualiser/toolbar.js", SCRIPT)
 
 #define EMBED(symbol, file, type) EMBED_FILE(dashboard_##symbol, "observe/dashboard/" file)

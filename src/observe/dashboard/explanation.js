@@ -17,18 +17,19 @@ const ranking = (items, field) =>
   items.flatMap((item, index) => [
     index ? ", " : "",
     code(item[field]),
-    ` ${item.slow_requests.toLocaleString("en")}`,
+    ` (${item.slow_requests.toLocaleString("en")})`,
   ]);
 
 function describeRequest({ ms, path, host, client, status, stages_ms: stages }) {
   const [stage, stageMs] = Object.entries(stages).sort((a, b) => b[1] - a[1])[0];
+  const where = stageMs ? `; ${duration(stageMs)} in the ${stage} stage` : "";
   const result = status ? `status ${status}` : "still waiting";
   return html(
     "div",
     {},
     `${duration(ms)} `,
     code(`${host ?? ""}${path}`),
-    ` for ${printable(client)}, ${result}; ${duration(stageMs)} in the ${stage} stage`,
+    ` for ${printable(client)}, ${result}${where}`,
   );
 }
 

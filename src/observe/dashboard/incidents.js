@@ -9,6 +9,7 @@ import { PERIODS } from "./view.js";
 
 // A stretch this short is asked about as an instant, for which the daemon finds the incident's ends.
 const INSTANT_MS = 2000;
+const INCIDENTS_LISTED = 100;
 
 const rows = byId("incident-rows");
 
@@ -59,7 +60,13 @@ function describeList({ answer, failure }) {
   if (failure) return `The list cannot be read: ${reasonFor(failure)}.`;
   if (!answer) return "";
   const count = answer.incidents.length;
-  const extent = answer.more ? `These are the worst ${count}. ` : count ? "" : "None. ";
+  const all = `${answer.more ? "over " : ""}${count.toLocaleString("en")}`;
+  const extent =
+    count > INCIDENTS_LISTED
+      ? `These are the worst ${INCIDENTS_LISTED} of ${all}. `
+      : count
+        ? ""
+        : "None. ";
   return `${extent}The period is ${answer.coverage_text}.`;
 }
 
@@ -70,7 +77,7 @@ function describeAnswer({ answer, failure }) {
 
 export function showIncidents(state, { onStretch }) {
   const { why } = state;
-  const listed = incidentsOf(state);
+  const listed = incidentsOf(state).slice(0, INCIDENTS_LISTED);
   syncRows(
     rows,
     listed,

@@ -39,6 +39,7 @@ dashboard_assets = \
 	src/observe/dashboard/visualiser/player.js \
 	src/observe/dashboard/visualiser/queues.js \
 	src/observe/dashboard/visualiser/replay.js \
+	src/observe/dashboard/visualiser/runner.js \
 	src/observe/dashboard/visualiser/toolbar.js
 
 EXTRA_DIST += $(dashboard_assets)

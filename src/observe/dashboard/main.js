@@ -22,6 +22,7 @@ const REFRESH_MS = 1000;
 // The answer about a time this long ago hardly changes, and is only asked for this often.
 const SETTLED_MS = 60e3;
 const CHART_POINTS = 300;
+const INCIDENTS_MARKED = 1000;
 // The admin listener has a thread of its own, so silence this long is about the whole process.
 const LATE_MS = 1200;
 
@@ -100,7 +101,8 @@ function followAnswers() {
 
 function followHistory() {
   const { period, end } = state.view;
-  state.incidents.follow([period, end], periodQuery(shownPeriod(state)), maxAgeFor(state.view));
+  const query = { ...periodQuery(shownPeriod(state)), limit: INCIDENTS_MARKED };
+  state.incidents.follow([period, end], query, maxAgeFor(state.view));
   followAnswers();
 }
 
@@ -200,7 +202,9 @@ function saveRawAnswer(event) {
 
 onChange("worker", (value) => chooseWorker(value === "all" ? value : Number(value)));
 onChange("period", (period) => changeView({ period }));
-byId("to-now").addEventListener("click", () => changeView({ end: undefined }));
+byId("to-now").addEventListener("click", () =>
+  changeView({ end: undefined, upTo: undefined, at: undefined, stall: undefined }),
+);
 byId("pause").addEventListener("click", togglePause);
 byId("raw-links").addEventListener("click", saveRawAnswer);
 document.addEventListener("visibilitychange", () => document.hidden || state.paused || refresh());

@@ -11,18 +11,18 @@ import { aboutEnd, aboutProblem } from "./narration.js";
 import { markPrinted, showOutputs } from "./outputs.js";
 import { currentStep, listenToPlayer, setReplay } from "./player.js";
 import { Replay } from "./replay.js";
+import { startRun } from "./runner.js";
 import { showMatchingVerbs, showToolbar } from "./toolbar.js";
 
 const RETRY_MS = 1500;
 const TYPING_PAUSE_MS = 500;
-// Beyond the daemon's own limit on a run, which it may repeat to find the other side of a race.
-const RUN_GRACE_MS = 120e3;
 const NOT_ALLOWED = [
   "off",
   "This daemon does not run scenarios.",
   "One can hold up a worker on purpose, so start phased with --allow-scenarios to run them here. " +
     "Or save the text and use phasectl run --explain FILE, which needs no daemon.",
 ];
+const isPhone = matchMedia("(max-width: 700px)");
 
 const state = {
   catalogue: undefined, // the models, verbs and examples, and whether runs are allowed
@@ -32,7 +32,7 @@ const state = {
   program: undefined, // the name of the example or draft in the editor
   hasRun: false, // the user has pressed Run on the text that is in the editor
   runs: new Map(), // by model, for the text that is in the editor
-  runId: undefined, // of the run that the daemon is busy with
+  running: undefined, // the run that the daemon is busy with
   sharedStep: undefined, // where a link wants the first run to be shown
 };
 
@@ -100,61 +100,52 @@ function showRefusal(error) {
   connect();
 }
 
-// `isCurrent()` tells whether the answer is still about what the page shows.
-function askAboutSource(path, query, options) {
-  const [body, model] = [sourceText(), state.model];
-  return {
-    answer: ask(path, { query: { model, ...query }, body, ...options }),
-    isCurrent: () => body === sourceText() && model === state.model,
-  };
+// Returns a test of whether the text and the model are still what they are now.
+function watchSource() {
+  const [text, model] = [sourceText(), state.model];
+  return () => text === sourceText() && model === state.model;
 }
 
 // Also finds mistakes, before anything is run.
 async function translate() {
-  const { answer, isCurrent } = askAboutSource("scenario/js");
+  const isCurrent = watchSource();
   try {
-    const { javascript } = await answer;
-    if (isCurrent()) showJavaScript(javascript);
-  } catch (error) {
-    if (isCurrent()) showRefusal(error);
+    const answer = await ask("scenario/js", { query: { model: state.model }, body: sourceText() });
+    if (isCurrent()) showJavaScript(answer.javascript);
+  } catch (failure) {
+    if (isCurrent()) showRefusal(failure);
   }
 }
 
-async function stop() {
-  const id = state.runId;
-  if (id) await ask("scenario/stop", { query: { id }, body: "" }).catch(showRefusal);
-}
-
-async function run() {
-  if (!state.catalogue?.allowed) return;
-  stop();
-  const id = (state.runId = 1 + Math.floor(Math.random() * 2 ** 31));
-  state.hasRun = true;
-  state.runs.delete(state.model);
-  showRun();
-  tell("Running…");
-  const { answer, isCurrent } = askAboutSource(
-    "scenario",
-    { worker: state.worker, id },
-    { timeoutMs: state.catalogue.time_limit_ms + RUN_GRACE_MS },
-  );
-  const { result, error } = await answer.then(
-    (result) => ({ result }),
-    (error) => ({ error }),
-  );
-  if (id !== state.runId) return;
-  state.runId = undefined;
-  showToolbar(state);
-  if (!isCurrent()) return;
-  if (error) return showRefusal(error);
+function showNewRun(run) {
   const { sharedStep } = state;
   state.sharedStep = undefined;
-  state.runs.set(state.model, result);
-  showJavaScript(result.javascript);
-  showRun(result, sharedStep && (() => sharedStep));
-  byId("report").scrollIntoView({
-    block: matchMedia("(width > 700px)").matches ? "nearest" : "start",
-  });
+  state.runs.set(state.model, run);
+  showJavaScript(run.javascript);
+  showRun(run, sharedStep && (() => sharedStep));
+  // On a phone, the code and the queues only fit once the toolbar is out of the way.
+  byId("report").scrollIntoView({ block: isPhone.matches ? "start" : "nearest" });
+}
+
+const stop = () => state.running?.stop();
+
+async function run() {
+  const { catalogue, model, worker } = state;
+  if (!catalogue?.allowed) return;
+  stop();
+  const isCurrent = watchSource();
+  const running = startRun(sourceText(), { model, worker, limitMs: catalogue.time_limit_ms });
+  Object.assign(state, { running, hasRun: true });
+  state.runs.delete(model);
+  showRun();
+  tell("Running…");
+  const outcome = await running.outcome;
+  if (running !== state.running) return;
+  state.running = undefined;
+  showToolbar(state);
+  if (!isCurrent()) return;
+  if (outcome.failure) showRefusal(outcome.failure);
+  else showNewRun(outcome.run);
 }
 
 let typingTimer;

@@ -28,7 +28,7 @@ function describeVerb({ usage, block, help, models }, model) {
 }
 
 export function showToolbar(state) {
-  const { catalogue, model, workers, worker, runId } = state;
+  const { catalogue, model, workers, worker, running } = state;
   showPrograms(state);
   syncRows(
     byId("models"),
@@ -44,7 +44,7 @@ export function showToolbar(state) {
   );
   byId("to-dashboard").href = worker ? `./#worker=${worker}` : "./";
   byId("run").disabled = !catalogue.allowed;
-  byId("stop").hidden = !runId;
+  byId("stop").hidden = !running;
   redraw(byId("verbs"), model, () => catalogue.verbs.map((verb) => describeVerb(verb, model)));
 }
 
