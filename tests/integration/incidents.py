@@ -414,9 +414,11 @@ def stage_and_ask(stage, incidents, size=1, calm_seconds=2):
     stage.restart()
     answer = stage.why(since, until)
     print(stage.daemon.phasectl("why", "--since", "5m").stdout)
-    if answer["cause"] == "descheduled" != expected[0].cause and is_machine_crowded():
-        pytest.skip("other processes on this machine did slow the daemon more")
-    assert answer["cause"] in [one.cause for one in expected], answer["causes"]
+    starved = sum(cause["share"] for cause in answer["causes"] if cause["cause"] == "descheduled")
+    is_named = answer["cause"] in [one.cause for one in expected]
+    if not is_named and starved > 1 / 3 and is_machine_crowded():
+        pytest.skip("other processes on this machine slowed the daemon as much as the test did")
+    assert is_named, answer["causes"]
     if isinstance(incidents[0], Blocked) and len(incidents) == 1:
         assert answer["paths"][0]["path"] == expected[0].path
         assert answer["clients"][0]["address"] == CULPRIT

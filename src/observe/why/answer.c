@@ -226,18 +226,27 @@ static void rank_outage(struct diagnosis *diagnosis, bool is_moment)
         diagnosis->period = shown;
 }
 
-/* They keep their own names, even where their folder is among the paths. */
-static void add_culprits(struct ranking *paths, struct ranking *culprits)
+/* They keep their own names, even where their folder is among the paths. If they are the main
+ * cause, they go first. */
+static void add_culprits(struct ranking *paths, struct ranking *culprits, bool go_first)
 {
     ranking_condense(culprits, OF_PATHS, PATHS_APART);
-    for (size_t i = 0; i < culprits->count && i < PATHS_APART; i++) {
-        const struct ranking_entry *culprit = &culprits->entries[i];
-        bool is_listed = false;
-        for (size_t j = 0; j < paths->count; j++)
-            is_listed |= strcmp(paths->entries[j].name, culprit->name) == 0;
-        ranking_add(paths, OF_CULPRITS, culprit->name, is_listed ? 0 : culprit->requests,
-                    culprit->us);
+    struct ranking all = *culprits;
+    all.count = (size_t)earlier((int64_t)all.count, PATHS_APART);
+    size_t culprit_count = all.count;
+    for (const struct ranking_entry *path = paths->entries; path < paths->entries + paths->count;
+         path++) {
+        size_t i = 0;
+        while (i < culprit_count && strcmp(all.entries[i].name, path->name) != 0)
+            i++;
+        if (i < culprit_count)
+            all.entries[i].requests = fmax(all.entries[i].requests, path->requests);
+        else if (all.count < RANKING_ENTRIES)
+            all.entries[all.count++] = *path;
     }
+    if (!go_first)
+        ranking_sort(&all);
+    *paths = all;
 }
 
 /* Each kind of wait is condensed apart, so that a second cause's names are not lost as negligible.
@@ -259,9 +268,12 @@ static void gather_names(struct diagnosis *diagnosis)
                 slowest_add(&diagnosis->named.slowest, &details->slowest.records[i]);
         }
     }
-    add_culprits(&diagnosis->named.rankings[OF_PATHS], &diagnosis->named.rankings[OF_CULPRITS]);
-    ranking_sort(&diagnosis->named.rankings[OF_PATHS]);
-    ranking_sort(&diagnosis->named.rankings[OF_CLIENTS]);
+    struct ranking *rankings = diagnosis->named.rankings;
+    enum why_cause cause = main_cause(&evidence->sum);
+    ranking_sort(&rankings[OF_PATHS]);
+    ranking_sort(&rankings[OF_CLIENTS]);
+    add_culprits(&rankings[OF_PATHS], &rankings[OF_CULPRITS],
+                 cause == WHY_CALLBACK || cause == WHY_BLOCKED);
 }
 
 static bool diagnose(struct database *db, const struct history_question *question,
