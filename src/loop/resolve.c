@@ -14,7 +14,7 @@ enum {
     ADDRESS_TEXT_SIZE = HOST_TEXT_SIZE + sizeof "[]:65535",
 };
 
-struct lookup {
+struct name_lookup {
     ph_work work;
     ph_resolve_fn *fn;
     void *arg;
@@ -56,7 +56,7 @@ static int write_address(char *text, const struct addrinfo *found, uint16_t port
     return 0;
 }
 
-static int keep_addresses(struct lookup *lookup, const struct addrinfo *found)
+static int keep_addresses(struct name_lookup *lookup, const struct addrinfo *found)
 {
     size_t room = 1;
     for (const struct addrinfo *each = found->ai_next; each; each = each->ai_next)
@@ -77,7 +77,7 @@ static int keep_addresses(struct lookup *lookup, const struct addrinfo *found)
 
 static void look_up(struct job *job)
 {
-    struct lookup *lookup = container_of(job, struct lookup, work.job);
+    struct name_lookup *lookup = container_of(job, struct name_lookup, work.job);
     struct addrinfo *found;
     /* With one socket type, each address is listed once. */
     int err =
@@ -89,13 +89,13 @@ static void look_up(struct job *job)
 
 static void report_lookup(ph_work *work, int error)
 {
-    struct lookup *lookup = container_of(work, struct lookup, work);
+    struct name_lookup *lookup = container_of(work, struct name_lookup, work);
     lookup->fn(error ? error : lookup->error, lookup->addresses, lookup->count, lookup->arg);
 }
 
 static void free_lookup(struct job *job)
 {
-    struct lookup *lookup = container_of(job, struct lookup, work.job);
+    struct name_lookup *lookup = container_of(job, struct name_lookup, work.job);
     free(lookup->addresses);
     free(lookup);
 }
@@ -105,10 +105,10 @@ int ph_resolve(ph_loop *loop, const char *name, const char *host, uint16_t port,
 {
     static const struct work_kind kind = {look_up, report_lookup, free_lookup};
     size_t host_size = strlen(host) + 1;
-    struct lookup *lookup = malloc(sizeof *lookup + host_size);
+    struct name_lookup *lookup = malloc(sizeof *lookup + host_size);
     if (!lookup)
         return -ENOMEM;
-    *lookup = (struct lookup){.fn = fn, .arg = arg, .port = port};
+    *lookup = (struct name_lookup){.fn = fn, .arg = arg, .port = port};
     memcpy(lookup->host, host, host_size);
     return work_submit(loop, name, &lookup->work, &kind, handle);
 }

@@ -1,4 +1,5 @@
 libcore_la_SOURCES += \
+	src/loop/meter/causes.c \
 	src/loop/meter/figures.h \
 	src/loop/meter/meter.c src/loop/meter/meter.h \
 	src/loop/meter/read.c src/loop/meter/read.h \

@@ -1,3 +1,9 @@
+/* A stall is a time, past a threshold, in which the loop could not look at its events.
+ *
+ * Most are a long turn, which is judged when it ends: the meter's accounts give the phase and the
+ * callback, and the scheduler's give the cause. The other kind is a sleep that should have ended
+ * sooner, because the thread was frozen or got no CPU. That shows only afterwards, in the arrival
+ * times of the events that follow, so every long sleep stays a suspect for a few turns. */
 #include "loop/meter/meter.h"
 
 #include "base/bounds.h"
@@ -12,8 +18,6 @@ enum {
     BASELINE_AGE_DIVISOR = 8,
     /* A request behind a new connection or a handshake is read some turns after the sleep. */
     SUSPECT_TURNS = 8,
-    /* Of the time that it could run, a thread that shares its CPU with two others gets a third. */
-    FAIR_SHARE_PERCENT = 30,
     /* A request is blamed for a stall if its callback took this fraction of it. */
     CULPRIT_DIVISOR = 4,
 };
@@ -29,12 +33,6 @@ void stall_watch_destroy(struct stall_watch *watch)
 {
     if (watch->wake_fd >= 0)
         close(watch->wake_fd);
-}
-
-const char *stall_cause_name(enum stall_cause cause)
-{
-    static const char *const names[] = {"cpu", "blocked", "descheduled", "throttled", "stopped"};
-    return names[cause];
 }
 
 /* The file's second number is the time spent runnable, waiting for a CPU. */
@@ -91,45 +89,6 @@ void stall_run_end(struct meter *meter)
     if (meter->stalls.schedstat_fd >= 0)
         close(meter->stalls.schedstat_fd);
     meter->stalls.schedstat_fd = -1;
-}
-
-enum stall_cause stall_apportion(uint64_t duration, uint64_t cpu, uint64_t run_delay,
-                                 uint64_t threshold, uint64_t cause_ns[CAUSE_COUNT])
-{
-    cause_ns[CAUSE_CPU] = smaller(cpu, duration);
-    uint64_t off_cpu = duration - cause_ns[CAUSE_CPU];
-    cause_ns[CAUSE_DESCHEDULED] = smaller(run_delay, off_cpu);
-    cause_ns[CAUSE_BLOCKED] = off_cpu - cause_ns[CAUSE_DESCHEDULED];
-    /* Work that would be a stall on a free CPU is the cause, unless the thread was starved. */
-    uint64_t runnable = duration - cause_ns[CAUSE_BLOCKED];
-    bool stalls_alone =
-        cause_ns[CAUSE_CPU] >= threshold && cause_ns[CAUSE_CPU] > cause_ns[CAUSE_BLOCKED];
-    if (cause_ns[CAUSE_CPU] > off_cpu ||
-        (stalls_alone && cause_ns[CAUSE_CPU] * 100 >= runnable * FAIR_SHARE_PERCENT))
-        return CAUSE_CPU;
-    return cause_ns[CAUSE_DESCHEDULED] > cause_ns[CAUSE_BLOCKED] ? CAUSE_DESCHEDULED
-                                                                 : CAUSE_BLOCKED;
-}
-
-/* Returns whether `to` now has the greater part. */
-static bool move_time(struct stall *stall, enum stall_cause from, enum stall_cause to,
-                      uint64_t most)
-{
-    stall->cause_ns[to] = smaller(most, stall->cause_ns[from]);
-    stall->cause_ns[from] -= stall->cause_ns[to];
-    return stall->cause_ns[to] > stall->cause_ns[from];
-}
-
-void stall_explain(struct stall *stall, uint64_t throttled, uint64_t frozen, uint64_t threshold)
-{
-    bool mostly_throttled = move_time(stall, CAUSE_DESCHEDULED, CAUSE_THROTTLED, throttled);
-    bool mostly_frozen = move_time(stall, CAUSE_BLOCKED, CAUSE_STOPPED, frozen);
-    bool quota_made_it_a_stall = stall->duration - stall->cause_ns[CAUSE_THROTTLED] < threshold;
-    if (stall->cause == CAUSE_BLOCKED && mostly_frozen)
-        stall->cause = CAUSE_STOPPED;
-    else if (mostly_throttled && (stall->cause == CAUSE_DESCHEDULED ||
-                                  (stall->cause == CAUSE_CPU && quota_made_it_a_stall)))
-        stall->cause = CAUSE_THROTTLED;
 }
 
 void stall_count(struct stall_watch *watch, struct stall *stall)

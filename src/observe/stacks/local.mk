@@ -1,6 +1,6 @@
 libcore_la_SOURCES += \
 	src/observe/stacks/probe.c \
-	src/observe/stacks/sample.h \
+	src/observe/stacks/sampling.h \
 	src/observe/stacks/sleeping.c \
 	src/observe/stacks/stacks.c src/observe/stacks/stacks.h \
 	src/observe/stacks/symbols.c src/observe/stacks/symbols.h

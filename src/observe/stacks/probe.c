@@ -3,7 +3,7 @@
  * A signal that is simply sent would end any sleep that the thread is in, with EINTR. So it comes
  * from a timer on the thread's own CPU clock, which runs only while the thread does. The kernel
  * delivers it on the way back to the thread's code, where there is no call to interrupt. */
-#include "observe/stacks/sample.h"
+#include "observe/stacks/sampling.h"
 
 #include "base/clock.h"
 #include "base/list.h"
@@ -26,13 +26,13 @@ static struct {
     struct sigaction before;
 } probes;
 
-static void fill(struct sample *sample, void *const *frames, size_t count,
+static void fill(struct stack_sample *sample, void *const *frames, size_t count,
                  const void *handler_returns_to)
 {
     size_t first = 0;
     while (first < count && frames[first++] != handler_returns_to)
         continue;
-    *sample = (struct sample){.at = clock_now()};
+    *sample = (struct stack_sample){.at = clock_now()};
     /* A return address may be past the end of the calling function. The byte before it is not. */
     for (size_t i = first; i < count && sample->depth < STACK_DEPTH_MAX; i++)
         sample->addresses[sample->depth++] = (uintptr_t)frames[i] - (i > first);
@@ -114,7 +114,7 @@ void probe_disarm(struct probe *probe)
         timer_settime(probe->timer, 0, &(struct itimerspec){0}, NULL);
 }
 
-bool probe_take(struct probe *probe, struct sample *sample)
+bool probe_take(struct probe *probe, struct stack_sample *sample)
 {
     if (!probe->filled)
         return false;

@@ -3,7 +3,7 @@
  * /proc/self/task/TID/syscall has the call that it sleeps in, and ends with its stack pointer and
  * program counter, from which another thread can unwind. A process that has changed its user may
  * not read that file. `wchan` then still names the kernel's function. */
-#include "observe/stacks/sample.h"
+#include "observe/stacks/sampling.h"
 
 #include "base/clock.h"
 #include "base/list.h"
@@ -116,7 +116,7 @@ static int read_about(pid_t thread, const char *name, struct buffer *text)
     return read_whole_file(path, LINE_MAX_LENGTH, text);
 }
 
-static bool name_kernel_function(pid_t thread, struct sample *sample)
+static bool name_kernel_function(pid_t thread, struct stack_sample *sample)
 {
     struct buffer text = {0};
     bool sleeps = read_about(thread, "wchan", &text) == 0 && text.length > 1; /* else "0" */
@@ -128,7 +128,7 @@ static bool name_kernel_function(pid_t thread, struct sample *sample)
 }
 
 /* The line is "running", or the call's number, then other numbers in hexadecimal. */
-static bool unwind(struct symbols *symbols, const char *line, struct sample *sample)
+static bool unwind(struct symbols *symbols, const char *line, struct stack_sample *sample)
 {
     char *rest;
     long number = strtol(line, &rest, 10);
@@ -146,9 +146,9 @@ static bool unwind(struct symbols *symbols, const char *line, struct sample *sam
     return true;
 }
 
-bool sample_sleeping(struct symbols *symbols, pid_t thread, struct sample *sample)
+bool sample_sleeping(struct symbols *symbols, pid_t thread, struct stack_sample *sample)
 {
-    *sample = (struct sample){.at = clock_now()};
+    *sample = (struct stack_sample){.at = clock_now()};
     struct buffer before = {0};
     struct buffer after = {0};
     int err = read_about(thread, "syscall", &before);

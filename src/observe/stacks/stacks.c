@@ -10,7 +10,7 @@
 #include "base/thread.h"
 #include "loop/meter/meter.h"
 #include "loop/task.h"
-#include "observe/stacks/sample.h"
+#include "observe/stacks/sampling.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -33,7 +33,7 @@ struct target {
     uint64_t iterations;
     uint64_t sampled_turn, next_sample_at; /* the turn's start, or 0 */
     size_t sample_count;
-    struct sample samples[SAMPLES_KEPT]; /* a ring */
+    struct stack_sample samples[SAMPLES_KEPT]; /* a ring */
 };
 
 struct stacks {
@@ -60,7 +60,7 @@ static void rouse(void)
     sem_post(&roused);
 }
 
-static void keep(struct target *target, const struct sample *sample)
+static void keep(struct target *target, const struct stack_sample *sample)
 {
     target->samples[target->sample_count++ % SAMPLES_KEPT] = *sample;
 }
@@ -70,7 +70,7 @@ static void sample_turn(struct stacks *stacks, size_t worker)
     struct target *target = &stacks->targets[worker];
     const struct stall_watch *watch = &target->meter->stalls;
     pid_t thread = watch->thread_id;
-    struct sample sample;
+    struct stack_sample sample;
     if (!sample_sleeping(stacks->symbols, thread, &sample))
         probe_arm(&stacks->probes[worker], thread, watch->cpu_clock);
     else if (counter_get(&target->meter->busy_since) == target->sampled_turn)
@@ -81,7 +81,7 @@ static void sample_turn(struct stacks *stacks, size_t worker)
 static uint64_t look_at(struct stacks *stacks, size_t worker, uint64_t now)
 {
     struct target *target = &stacks->targets[worker];
-    struct sample sample;
+    struct stack_sample sample;
     if (probe_take(&stacks->probes[worker], &sample))
         keep(target, &sample);
     uint64_t since = counter_get(&target->meter->busy_since);
@@ -194,23 +194,24 @@ void stacks_stop(struct stacks *stacks)
 
 /* Samples seldom agree to the byte, so they are compared by function, or by file for want of one.
  */
-static uint64_t fingerprint(struct symbols *symbols, const struct sample *sample)
+static uint64_t fingerprint(struct symbols *symbols, const struct stack_sample *sample)
 {
     uint64_t hash = XXH3_64bits(sample->syscall, strlen(sample->syscall));
     for (size_t i = 0; i < sample->depth; i++) {
-        struct frame frame = symbols_frame(symbols, sample->addresses[i]);
+        struct stack_frame frame = symbols_frame(symbols, sample->addresses[i]);
         const char *name = frame.function ? frame.function : frame.file;
         hash = XXH3_64bits_withSeed(name, strlen(name), hash);
     }
     return hash;
 }
 
-static void describe(struct symbols *symbols, const struct sample *sample, struct stack *stack)
+static void describe(struct symbols *symbols, const struct stack_sample *sample,
+                     struct stack *stack)
 {
     memcpy(stack->syscall, sample->syscall, sizeof stack->syscall);
     stack->depth = sample->depth;
     for (size_t i = 0; i < sample->depth; i++) {
-        struct frame frame = symbols_frame(symbols, sample->addresses[i]);
+        struct stack_frame frame = symbols_frame(symbols, sample->addresses[i]);
         if (frame.function) /* without what the tools add, as in send.part.0 and read@GLIBC_2.2.5 */
             snprintf(stack->frames[i], FRAME_NAME_MAX, "%.*s", (int)strcspn(frame.function, ".@"),
                      frame.function);
@@ -225,15 +226,15 @@ bool stacks_find(struct stacks *stacks, size_t worker, uint64_t from, uint64_t u
 {
     struct target *target = &stacks->targets[worker];
     uint64_t fingerprints[SAMPLES_KEPT];
-    const struct sample *commonest = NULL;
-    struct sample latest;
+    const struct stack_sample *commonest = NULL;
+    struct stack_sample latest;
     *stack = (struct stack){0};
     pthread_mutex_lock(&stacks->lock);
     if (probe_take(&stacks->probes[worker], &latest))
         keep(target, &latest);
     symbols_refresh(stacks->symbols);
     for (size_t i = 0; i < smaller(target->sample_count, SAMPLES_KEPT); i++) {
-        const struct sample *sample = &target->samples[i];
+        const struct stack_sample *sample = &target->samples[i];
         if (sample->at < from || sample->at > until)
             continue;
         uint64_t own = fingerprints[stack->samples_in_all++] = fingerprint(stacks->symbols, sample);

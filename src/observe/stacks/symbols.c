@@ -42,7 +42,7 @@ struct symbols {
     /* libdw searches a whole symbol table for each address. */
     struct known_frame {
         uintptr_t address;
-        struct frame frame;
+        struct stack_frame frame;
     } known[KNOWN_FRAMES];
 };
 
@@ -195,11 +195,11 @@ void symbols_free(struct symbols *symbols)
     free(symbols);
 }
 
-static struct frame look_up(Dwfl *dwfl, uintptr_t address)
+static struct stack_frame look_up(Dwfl *dwfl, uintptr_t address)
 {
     Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
     if (!module)
-        return (struct frame){.file = "?", .offset = address};
+        return (struct stack_frame){.file = "?", .offset = address};
     Dwarf_Addr start;
     const char *file = dwfl_module_info(module, NULL, &start, NULL, NULL, NULL, NULL, NULL);
     GElf_Off into;
@@ -207,11 +207,11 @@ static struct frame look_up(Dwfl *dwfl, uintptr_t address)
     const char *function = dwfl_module_addrinfo(module, address, &into, &symbol, NULL, NULL, NULL);
     /* For a function without a symbol, libdw may offer a label somewhere before it. */
     if (!function || into >= symbol.st_size)
-        return (struct frame){.file = file, .offset = address - start};
-    return (struct frame){function, address - into, file, address - start};
+        return (struct stack_frame){.file = file, .offset = address - start};
+    return (struct stack_frame){function, address - into, file, address - start};
 }
 
-struct frame symbols_frame(struct symbols *symbols, uintptr_t address)
+struct stack_frame symbols_frame(struct symbols *symbols, uintptr_t address)
 {
     struct known_frame *known = &symbols->known[address % KNOWN_FRAMES];
     if (!known->frame.file || known->address != address)

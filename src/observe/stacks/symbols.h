@@ -13,14 +13,14 @@ void symbols_free(struct symbols *symbols);
  */
 void symbols_refresh(struct symbols *symbols);
 
-struct frame {
+struct stack_frame {
     const char *function; /* NULL if it has no name */
     uintptr_t entry;      /* of that function */
     const char *file;     /* of the program or library */
     uintptr_t offset;     /* in that */
 };
 
-struct frame symbols_frame(struct symbols *symbols, uintptr_t address);
+struct stack_frame symbols_frame(struct symbols *symbols, uintptr_t address);
 
 /* Unwinds a thread of this process that sleeps, and returns how many addresses it found. With only
  * these two registers, it may end early, at a function that keeps its frame in another. */

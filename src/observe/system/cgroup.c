@@ -18,7 +18,7 @@ enum { TABLE_MAX = 16 << 20, SETTING_MAX = 4096 };
 #define UNLIMITED_MEMORY (UINT64_C(1) << 62)
 
 /* A group's folder. Its first `top` bytes name the highest group that can be seen. */
-struct folder {
+struct group_folder {
     char path[PATH_MAX];
     size_t top;
     bool version_1;
@@ -93,7 +93,7 @@ static bool mounts_controller(struct span line, const char *controller, bool ver
 }
 
 /* Changes `folder` only if the mount of that line shows the group. */
-static void place_group(struct folder *folder, const char *root, struct span line,
+static void place_group(struct group_folder *folder, const char *root, struct span line,
                         struct span group)
 {
     enum { SHOWN_FIELD = 3, MOUNT_POINT_FIELD = 4 };
@@ -120,10 +120,10 @@ static void place_group(struct folder *folder, const char *root, struct span lin
 }
 
 /* The path is empty if there is no such folder. A later mount hides an earlier one. */
-static void find_folder(struct folder *folder, const char *root, struct span groups,
+static void find_folder(struct group_folder *folder, const char *root, struct span groups,
                         const char *controller)
 {
-    *folder = (struct folder){0};
+    *folder = (struct group_folder){0};
     struct span group = find_group(groups, controller, &folder->version_1);
     if (!group.data)
         return;
@@ -182,7 +182,7 @@ struct cgroup_limits cgroup_limits(const char *root)
 {
     struct cgroup_limits limits = {0};
     struct buffer groups = read_text(span_of(root), "proc/self/cgroup", TABLE_MAX);
-    struct folder folder;
+    struct group_folder folder;
     find_folder(&folder, root, buffer_span(&groups), "cpu");
     for (struct span level = span_of(folder.path); level.length;
          level = parent_of(level, folder.top))
@@ -199,7 +199,7 @@ struct cgroup_limits cgroup_limits(const char *root)
 struct cpu_group {
     const char *root;
     struct buffer groups; /* /proc/self/cgroup, as it was when `folder` was found */
-    struct folder folder;
+    struct group_folder folder;
     bool moved;                        /* since the last reading */
     uint64_t read_at;                  /* 0 before the first */
     struct throttling baseline, total; /* the kernel's at the last reading, and our own */

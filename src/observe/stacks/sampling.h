@@ -7,7 +7,7 @@
 #include <sys/types.h>
 #include <time.h>
 
-struct sample {
+struct stack_sample {
     uint64_t at;
     char syscall[FRAME_NAME_MAX]; /* as in struct stack */
     size_t depth;
@@ -15,14 +15,14 @@ struct sample {
 };
 
 /* Looks at a thread from outside. Returns false unless it slept all the while. */
-bool sample_sleeping(struct symbols *symbols, pid_t thread, struct sample *sample);
+bool sample_sleeping(struct symbols *symbols, pid_t thread, struct stack_sample *sample);
 
 /* Has a thread that computes take a sample itself. All zeros is an unused one. */
 struct probe {
     pid_t thread; /* that `timer` is for, or 0 */
     timer_t timer;
     atomic_bool filled;
-    struct sample sample;
+    struct stack_sample sample;
 };
 
 /* Installs the signal handler, for these probes. Returns 0, or -EBUSY if the signal has one. */
@@ -36,4 +36,4 @@ void probes_admit(void *unused);
 void probe_arm(struct probe *probe, pid_t thread, clockid_t cpu_clock);
 void probe_disarm(struct probe *probe);
 /* Returns false if no sample has been taken since the last call. */
-bool probe_take(struct probe *probe, struct sample *sample);
+bool probe_take(struct probe *probe, struct stack_sample *sample);
