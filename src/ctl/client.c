@@ -50,7 +50,10 @@ static int parse_admin(const char *admin, struct address *address, struct error 
 /* Appends the Authorization field, if there is a token. It is trimmed as the daemon's is. */
 static int append_token(struct buffer *request, struct error *error)
 {
-    struct span token = utf8_skip_bom(span_of(getenv("PHASED_ADMIN_TOKEN")));
+    const char *given = getenv("PHASED_ADMIN_TOKEN");
+    if (!given)
+        return 0;
+    struct span token = utf8_skip_bom(span_of(given));
     while (token.length && strchr(" \t\r\n", token.data[0]))
         token = span_skip(token, 1);
     while (token.length && strchr(" \t\r\n", token.data[token.length - 1]))

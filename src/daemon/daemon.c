@@ -1,91 +1,23 @@
+/* The daemon's start, in the order that privileges need: read keys and bind ports, change user,
+ * check what that user can read and write, and only then start threads. --check takes the same
+ * steps. */
 #include "daemon/daemon.h"
 
 #include "daemon/logger.h"
 #include "daemon/notify.h"
 #include "daemon/reload_signal.h"
 #include "daemon/user.h"
-#include "files/compress/compress.h"
 #include "files/disk/open.h"
 #include "net/socket_calls.h"
-#include "observe/guard.h"
-#include "scenario/live.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
-/* A reload and a look at the certificates may both hang on the disk, and must not hold up a stop.
- */
+/* A reload and a certificate check may both hang on the disk, and must not hold up a stop. */
 enum { MAIN_POOL_THREADS = 3 };
-
-/* Whether the settings suit the sockets, which may be systemd's or those of an earlier config. */
-static int check_sockets(const struct sockets *sockets, const struct generation *generation,
-                         struct error *error)
-{
-    if (!generation->tls && sockets_have(sockets, ENDPOINT_HTTPS))
-        return error_set(error, -EINVAL, "the HTTPS listener needs tls-cert and tls-key");
-    for (size_t i = 0; !generation->admin_token.data && i < sockets->count; i++) {
-        const struct endpoint *endpoint = &sockets->all[i].endpoint;
-        if (endpoint->kind == ENDPOINT_ADMIN && !guard_is_local(&endpoint->address))
-            return error_set(
-                error, -EINVAL,
-                "admin: other hosts can reach this address, so it needs admin-token-file");
-    }
-    return 0;
-}
-
-static struct scenario_settings scenario_settings_of(const struct config *config)
-{
-    return (struct scenario_settings){config->allow_scenarios, config->first_root,
-                                      (uint32_t)config->scenario_limit_ms};
-}
-
-static void publish_limits(struct daemon *daemon, const struct generation *generation)
-{
-    const struct config *config = generation->config;
-    uint64_t room = capacity_connections(&daemon->capacity);
-    if (config->max_connections > room)
-        log_line(LOG_WARNING,
-                 "max-connections is lowered to %" PRIu64 ", to fit the limit of %" PRIu64
-                 " open files (ulimit -n, LimitNOFILE=)",
-                 room, daemon->capacity.descriptors);
-    counter_set(&daemon->figures.max_connections,
-                config->max_connections ? MIN(config->max_connections, room) : room);
-    compress_configure(
-        &(struct compress_limits){.memory = capacity_cache_size(&daemon->capacity, config) / 2,
-                                  .cpus = (double)daemon->capacity.millicpus / MILLICPUS_PER_CPU,
-                                  .has_quota = daemon->capacity.has_quota});
-    ph_admin_set_limits(daemon->admin, (uint32_t)config->stall_threshold_ms,
-                        (uint32_t)config->unhealthy_ms);
-}
-
-static int configure_admin(struct daemon *daemon, const struct generation *generation)
-{
-    struct scenario_settings scenarios = scenario_settings_of(generation->config);
-    int err = admin_set_token(daemon->admin, generation->admin_token.data);
-    return err ? err : scenario_configure(daemon->scenarios, &scenarios);
-}
-
-int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error)
-{
-    if (check_sockets(&daemon->sockets, generation, error))
-        return -EINVAL;
-    if (generation->config->sites && sockets_https_port(&daemon->sockets))
-        sites_set_https_port(generation->config->sites, sockets_https_port(&daemon->sockets));
-    int err = configure_admin(daemon, generation);
-    if (!err)
-        err = workers_configure(daemon->workers, generation);
-    if (!err) {
-        publish_limits(daemon, generation);
-        return 0;
-    }
-    configure_admin(daemon, &daemon->current);
-    return error_set(error, err, "cannot apply the settings: %s", strerror(-err));
-}
 
 static void on_signal(const ph_signal_info *info, void *arg)
 {
@@ -136,7 +68,7 @@ static int add_admin_socket(ph_admin *admin, int socket)
 
 static int make_admin(struct daemon *daemon)
 {
-    struct scenario_settings scenarios = scenario_settings_of(daemon->current.config);
+    struct scenario_settings scenarios = apply_scenario_settings(daemon->current.config);
     int err = admin_new(workers_loops(daemon->workers), daemon->capacity.workers, &daemon->admin);
     if (!err)
         err = scenario_serve(daemon->admin, workers_loops(daemon->workers),
@@ -194,7 +126,7 @@ static int start_threads(struct daemon *daemon, struct error *error)
     if (!err)
         err = failed_to("start the admin listener", make_admin(daemon), error);
     if (!err)
-        err = daemon_apply(daemon, &daemon->current, error);
+        err = apply_generation(daemon, &daemon->current, error);
     if (err || daemon->trial)
         return err;
     daemon->start_allocator();
@@ -217,7 +149,7 @@ static int start(struct daemon *daemon, struct error *error)
     daemon->capacity = capacity_measure(current->config);
     int err = sockets_open(&daemon->sockets, current->config, daemon->trial, error);
     if (!err)
-        err = check_sockets(&daemon->sockets, current, error);
+        err = apply_check_sockets(&daemon->sockets, current, error);
     if (err)
         return err == -EINVAL ? EXIT_BAD_CONFIG : EXIT_FAILURE;
     if (user_become(current->config->user, daemon->trial ? NULL : state_folder(daemon), error) ||

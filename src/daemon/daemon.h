@@ -7,6 +7,7 @@
 #include "loop/meter/figures.h"
 #include "loop/task.h"
 #include "observe/admin.h"
+#include "scenario/live.h"
 
 #include <pthread.h>
 
@@ -60,8 +61,15 @@ struct daemon {
 int daemon_run(const struct command_line *command_line, void (*start_allocator)(void));
 /* For --check: takes the steps of a start, but takes no client and leaves no file. */
 int daemon_check(const struct command_line *command_line);
+
+/* apply.c */
 /* Puts a generation in force, or returns -errno and leaves the current one. */
-int daemon_apply(struct daemon *daemon, const struct generation *generation, struct error *error);
+int apply_generation(struct daemon *daemon, const struct generation *generation,
+                     struct error *error);
+/* Whether the settings suit the sockets, which may be systemd's or those of an earlier config. */
+int apply_check_sockets(const struct sockets *sockets, const struct generation *generation,
+                        struct error *error);
+struct scenario_settings apply_scenario_settings(const struct config *config);
 
 /* reload.c */
 void reloader_init(struct reloader *reloader);

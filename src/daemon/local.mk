@@ -5,6 +5,7 @@ phased_LDADD = $(LDADD) $(JEMALLOC_LIBS)
 phased_LINK = NM="$(NM)" OBJCOPY="$(OBJCOPY)" $(srcdir)/src/observe/stacks/keep-names $@ $(LINK)
 
 libserver_la_SOURCES += \
+	src/daemon/apply.c \
 	src/daemon/capacity.c src/daemon/capacity.h \
 	src/daemon/certificates.c \
 	src/daemon/daemon.c src/daemon/daemon.h \

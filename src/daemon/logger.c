@@ -133,8 +133,12 @@ static void send_line(int priority, const char *message, const char *const *fiel
  * watch. Its callers report what matters; only before it exits is its word the last. */
 static void log_for_libevent(int severity, const char *message)
 {
-    if (severity == EVENT_LOG_ERR)
-        write_to_stderr(LOG_CRIT, message);
+    if (severity != EVENT_LOG_ERR)
+        return;
+    char record[1024];
+    *put_span(put_opening(record), (struct span){message, strnlen(message, sizeof record / 2)}) =
+        '\0';
+    write_record(LOG_CRIT, span_of(record));
 }
 
 void logger_install(void)

@@ -101,7 +101,7 @@ static void replace_current(struct daemon *daemon, struct generation *next)
 static int put_in_force(struct daemon *daemon, struct generation *next, struct error *error)
 {
     pthread_mutex_lock(&daemon->control);
-    int err = daemon->stopping ? refuse_as_stopping(error) : daemon_apply(daemon, next, error);
+    int err = daemon->stopping ? refuse_as_stopping(error) : apply_generation(daemon, next, error);
     if (!err)
         replace_current(daemon, next);
     pthread_mutex_unlock(&daemon->control);

@@ -3,7 +3,6 @@
 #include "daemon/daemon.h"
 #include "daemon/logger.h"
 #include "daemon/notify.h"
-#include "scenario/live.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -335,10 +335,12 @@ int workers_new(const struct capacity *capacity, struct sockets *sockets,
                              .generation = generation};
     sem_init(&team->stepped, 0, 0);
     sem_init(&team->finished, 0, 0);
-    bool made = team->all && team->loops && welcome_render(&team->welcome_page, sockets);
-    int err = made ? ph_listener_new(&team->listener) : -ENOMEM;
-    if (!err)
-        err = sockets_give(sockets, team->listener);
+    if (!team->all || !team->loops || !welcome_render(&team->welcome_page, sockets) ||
+        ph_listener_new(&team->listener)) {
+        workers_free(team);
+        return -ENOMEM;
+    }
+    int err = sockets_give(sockets, team->listener);
     for (unsigned i = 0; !err && i < team->count; i++)
         err = make_worker(team, i);
     if (err) {

@@ -4,6 +4,7 @@ import fcntl
 import os
 import pwd
 import re
+import resource
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from harness import (
     PHASED,
     SOURCE,
     Connection,
+    Metrics,
     free_port,
     make_certificate,
     needs_root,
@@ -312,6 +314,23 @@ def test_max_connections_fits_the_raised_limit(phased):
         for _ in range(300):
             assert stack.enter_context(daemon.connect()).get("/missing").status == 404
         wait_until(lambda: sum(connections_by_worker(daemon)) == limit, "the limit")
+
+
+def test_each_client_that_finds_no_descriptor_is_counted(phased):
+    """The limit falls under a running daemon, so it is not max-connections that refuses them."""
+    user = ["--user", "root"] if os.geteuid() == 0 else []
+    daemon = phased("--workers", 1, *user, config="")
+    with Connection(daemon.admin_port) as admin:
+        assert daemon.get("/missing").status == 404
+        wait_until(lambda: not Metrics(admin.get("/metrics").text).sum("phased_http_connections"))
+        taken = {int(name) for name in os.listdir(f"/proc/{daemon.pid}/fd")}
+        limit = min(set(range(len(taken) + 1)) - taken) + 7  # all that are free are in the reserve
+        resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (limit, limit))
+        assert admin.request("POST", "/reload").status == 200
+        for _ in range(36):
+            with daemon.connect() as refused:
+                assert refused.read_to_end() == b""
+        assert Metrics(admin.get("/metrics").text).sum("phased_http_limit_hits_total") == 36
 
 
 def test_a_stalled_stderr_holds_nothing_up(root):

@@ -330,11 +330,13 @@ static void leave(struct http_acceptor *acceptor, ph_fn *on_close)
         if (listener->members[i] != member)
             listener->members[kept++] = listener->members[i];
     listener->member_count = kept;
+    if (member->owns_listener) {
+        listener->closed = true;
+        listener->holders--;
+    }
     if (!listener->closed)
         post_reviews(listener);
     settle(listener);
-    if (member->owns_listener)
-        ph_listener_close(listener);
     if (member->incoming == 0)
         finish_leaving(member);
 }
