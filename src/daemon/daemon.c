@@ -49,7 +49,7 @@ static int start_main_loop(struct daemon *daemon)
     const int signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, RELOAD_SIGNAL};
     int err = ph_loop_new(MAIN_POOL_THREADS, &daemon->loop);
     for (size_t i = 0; !err && i < COUNT_OF(signals); i++) {
-        ph_signal *watch;
+        ph_signal *watch = NULL;
         err = ph_signal_start(daemon->loop, "signals", signals[i], on_signal, daemon, &watch);
         if (!err)
             ph_signal_unref(watch);
