@@ -56,14 +56,17 @@ static enum source_result next_piece(struct http_source *source, bool may_sendfi
 {
     struct exchange *exchange = container_of(source, struct exchange, source);
     require(!exchange->source_released && exchange->has_content);
-    require(exchange->produced < exchange->length);
+    require(exchange->produced < exchange->length || exchange->length_unknown);
+    require(exchange->request->piece_wanted > 0);
     exchange->source_waits |= exchange->may_wait && roll(2);
     if (exchange->source_waits)
         return SOURCE_WAIT;
     size_t left = exchange->deliverable - exchange->produced;
     if (left == 0)
-        return SOURCE_FAILED;
-    size_t length = 1 + roll(2 * exchange->length / PIECES_USUAL + 1);
+        return exchange->produced == exchange->length ? SOURCE_END : SOURCE_FAILED;
+    size_t usual = exchange->length / PIECES_USUAL;
+    /* Chunks show where each piece ended, and all clients must get the same bytes. */
+    size_t length = 1 + (exchange->length_unknown ? usual : roll(2 * usual + 1));
     *piece = make_piece(exchange->produced, length < left ? length : left);
     if (exchange->in_file && may_sendfile) {
         piece->data = NULL;
@@ -105,7 +108,7 @@ static void answer(struct exchange *exchange)
         .status = exchange->status,
         .fields = {span_of(line), {long_field, exchange->long_fields ? LONG_FIELD : 0}},
         .source = exchange->streams ? &exchange->source : NULL,
-        .source_length = exchange->length,
+        .source_length = exchange->length_unknown ? HTTP_LENGTH_UNKNOWN : exchange->length,
     };
     if (!exchange->streams)
         response.content = make_piece(0, exchange->length);
@@ -141,7 +144,7 @@ static void handle(ph_request *request, void *arg)
     struct exchange *exchange = malloc(sizeof *exchange);
     require(exchange);
     *exchange = (struct exchange){
-        .source = {next_piece, release_source},
+        .source = {.next = next_piece, .release = release_source, .holds_descriptor = roll(2)},
         .request = request,
         .client = request->peer->bytes[0],
         .stream_id = request->stream_id,
@@ -153,6 +156,7 @@ static void handle(ph_request *request, void *arg)
         .in_file = contains(path, SPAN("k")),
         .long_fields = contains(path, SPAN("h")),
     };
+    exchange->length_unknown = exchange->streams && contains(path, SPAN("u")) && request->head.version != HTTP_1_0;
     exchange->has_content = exchange->status == 200 && request->head.method != HTTP_HEAD;
     if (exchange->has_content)
         exchange->deliverable =
@@ -197,7 +201,7 @@ void exchanges_start(void)
         make_content();
     list_init(&exchanges);
     log_count = 0;
-    logs = roll(2); /* without a log, the server copies less */
+    logs = roll(2);
     rig_start(handle, logs ? log_request : NULL, roll(2) ? HTTP_PUBLIC_API : 0);
 }
 

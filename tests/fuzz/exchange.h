@@ -1,7 +1,7 @@
 /* A handler that does what letters in the path tell it, and remembers what it did.
  *   l  answer later           s  stream from a source   w  the source waits now and then
  *   f  the source fails       k  pieces are in a file   e  answer 204
- *   h  add long fields
+ *   h  add long fields        u  the source does not say its length
  * The query is the content's length. */
 #pragma once
 
@@ -18,7 +18,7 @@ struct exchange {
     size_t length;      /* as declared */
     size_t deliverable; /* less, if the source is to fail or there is no content */
     size_t produced;
-    bool has_content, streams, may_wait, in_file, long_fields;
+    bool has_content, streams, may_wait, in_file, long_fields, length_unknown;
     bool answered, source_waits, source_released, logged;
 };
 

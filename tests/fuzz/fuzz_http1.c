@@ -1,6 +1,7 @@
 /* The input is what an HTTP/1.1 client sends. One client sends it whole, and others in pieces while
  * they read at their own pace. All must get the same responses, with no timer's help. */
 #include "exchange.h"
+#include "http/syntax/chunked.h"
 
 enum { INPUT_MAX = 48 * 1024, STEPS = 24, STAYERS = CLIENTS_MAX - 1 };
 
@@ -8,6 +9,31 @@ static bool take_final_head(struct span *bytes, struct response *response)
 {
     bool whole = take_response_head(bytes, response);
     return whole && response->status == 100 ? take_response_head(bytes, response) : whole;
+}
+
+/* Returns how much content there was. Only a whole body may have its last chunk. */
+static size_t take_chunks(struct span *bytes, const struct exchange *exchange, bool undisturbed)
+{
+    struct chunked chunked = {0};
+    size_t length = 0;
+    enum chunked_result result = CHUNKED_MORE;
+    while (bytes->length > 0 && result == CHUNKED_MORE) {
+        struct span content = {0};
+        result = chunked_decode(&chunked, bytes, &content);
+        require(result != CHUNKED_MALFORMED && span_equals(content, content_at(length, content.length)));
+        length += content.length;
+    }
+    require(result == CHUNKED_DONE ? length == exchange->length : !undisturbed || exchange->deliverable < exchange->length);
+    return length;
+}
+
+static size_t take_content(struct span *bytes, const struct exchange *exchange, bool undisturbed)
+{
+    if (exchange->length_unknown && exchange->has_content)
+        return take_chunks(bytes, exchange, undisturbed);
+    struct span content = take(bytes, exchange->deliverable);
+    require(span_equals(content, content_at(0, content.length)));
+    return content.length;
 }
 
 /* Each request that reached the handler has its response, in order. A refusal may follow. */
@@ -24,11 +50,9 @@ static void check_responses(unsigned client, struct span bytes, bool undisturbed
         }
         require(response_field(&response, SPAN("Seen")).data &&
                 response.status == (uint64_t)exchange->status);
-        require(response.has_length == (response.status != 204));
+        require(response.has_length == (response.status != 204 && !exchange->length_unknown));
         require(!response.has_length || response.length == exchange->length);
-        struct span content = take(&bytes, exchange->deliverable);
-        require(span_equals(content, content_at(0, content.length)));
-        require(content.length == exchange->deliverable || !undisturbed);
+        require(take_content(&bytes, exchange, undisturbed) == exchange->deliverable || !undisturbed);
         bool cut_short = exchange->has_content && exchange->deliverable < exchange->length;
         require(bytes.length == 0 || (!response.closes && !cut_short));
     }

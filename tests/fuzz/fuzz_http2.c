@@ -15,7 +15,7 @@ enum { INPUT_MAX = 96 * 1024, STREAMS = 24, FRAME_HEADER = 9, FRAME_MAX = 16384 
 struct stream_seen {
     uint64_t status, length;
     size_t received;
-    bool from_handler, ended, reset, cancelled;
+    bool has_length, from_handler, ended, reset, cancelled;
 };
 
 static struct client *client;
@@ -177,7 +177,7 @@ static void note_field(struct stream_seen *stream, const nghttp2_nv *field)
     if (span_equals(name, SPAN(":status")))
         require(stream->status < 200 && span_to_number(value, &stream->status));
     else if (span_equals(name, SPAN("content-length")))
-        require(span_to_number(value, &stream->length));
+        stream->has_length = span_to_number(value, &stream->length);
     stream->from_handler |= span_equals(name, SPAN("seen"));
 }
 
@@ -199,7 +199,8 @@ static void read_fields(nghttp2_hd_inflater *inflater, struct stream_seen *strea
 
 static void read_content(struct stream_seen *stream, struct span content)
 {
-    require(stream->status >= 200 && stream->received + content.length <= stream->length);
+    require(stream->status >= 200);
+    require(!stream->has_length || stream->received + content.length <= stream->length);
     require(!stream->from_handler ||
             span_equals(content, content_at(stream->received, content.length)));
     stream->received += content.length;
@@ -246,6 +247,7 @@ static void check_streams(bool connected)
         handled |= UINT64_C(1) << exchange->stream_id;
         require(stream->ended || stream->reset || stream->cancelled || !connected);
         require(stream->status < 200 || stream->status == (uint64_t)exchange->status);
+        require(stream->status != 200 || stream->has_length == !exchange->length_unknown);
         require(stream->received <= exchange->deliverable);
         require(!stream->ended || !exchange->has_content || stream->received == exchange->length);
     }

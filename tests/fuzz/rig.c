@@ -189,8 +189,10 @@ void rig_disrupt(unsigned choice)
         rig_pass_time(seconds[choice]);
     else if (choice == 3)
         rig_drain();
-    else if (choice == 4 && rig.server)
+    else if (choice == 4 && rig.server && roll(2))
         http_server_make_room(rig.server);
+    else if (choice == 4 && rig.server)
+        http_server_free_descriptor(rig.server, &(struct peer){0}, 0);
     else if (rig.server)
         http_server_abort(rig.server);
 }
