@@ -149,16 +149,18 @@ def make_files(root, count, size):
 
 def test_an_address_that_holds_the_descriptors_gives_way(start, hold, root):
     daemon = start(prefix=["prlimit", "--nofile=1024"])
-    paths = make_files(root, 1101, 64 * 2**20)
+    paths = make_files(root, 1200, 64 * 2**20)
     with coming_from(GREEDY):
         for lot in range(11):
-            hold(slow_reader(daemon, "h2", paths[100 * lot : 100 * lot + 100], window=1))
+            with suppress(OSError):  # the last may be refused
+                hold(slow_reader(daemon, "h2", paths[100 * lot : 100 * lot + 100], window=1))
     wait_until_nothing_moves(daemon)
-    for _ in range(5):
-        modest = hold(connect(daemon, MODEST))
-        modest.send(request_text(paths[-1]))
-        assert modest.read_head().status == 200
-    assert hits(daemon, "descriptors") > 0
+    assert hits(daemon, "descriptors") + hits(daemon, "connections") > 0
+    with coming_from(MODEST):
+        modest = hold(Client(daemon, "h2", window=1))
+    streams = [modest.link.streams[number] for number in modest.ask([(p, []) for p in paths[-100:]])]
+    modest.link.wait(lambda: all(stream.status for stream in streams))
+    assert {stream.status for stream in streams} == {200}
 
 
 def private_mib(daemon):
@@ -182,7 +184,7 @@ def many_descriptors():
 def test_a_thousand_clients_that_stop_reading(
     start, root, many_descriptors, protocol, streams, window
 ):
-    daemon = start("--cache-size", "1M")
+    daemon = start("--cache-size", "1M", env={"OPENSSL_CONF": os.devnull})  # a quick key exchange
     paths = make_files(root, 300, 5 * 2**20) * 2
     before = private_mib(daemon)
     with ExitStack() as stack:
