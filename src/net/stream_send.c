@@ -18,7 +18,6 @@ enum {
     VECTORS_MAX = 72,
     WRITE_BUDGET = 1024 * 1024 + 4096, /* per stream and turn */
     ALLOWANCE_STEP = 16 * 1024,
-    ALLOWANCE_MIN = 2 * ALLOWANCE_STEP,
     GOOD_READER = 2 * 1024 * 1024, /* bytes taken, after which large buffers are worth it */
 };
 
@@ -35,7 +34,9 @@ static bool stream_reads_well(const struct stream *stream)
 size_t stream_allowance(const struct stream *stream)
 {
     uint64_t earned = stream->frugal ? 0 : stream->taken / (GOOD_READER / ALLOWANCE_MAX);
-    return smaller(larger(earned - earned % ALLOWANCE_STEP, ALLOWANCE_MIN), ALLOWANCE_MAX);
+    uint64_t least =
+        stream->multiplexed ? ALLOWANCE_STEP : 2 * ALLOWANCE_STEP; /* its streams hold more */
+    return smaller(larger(earned - earned % ALLOWANCE_STEP, least), ALLOWANCE_MAX);
 }
 
 size_t stream_memory(const struct stream *stream)

@@ -156,7 +156,8 @@ static void handle(ph_request *request, void *arg)
         .in_file = contains(path, SPAN("k")),
         .long_fields = contains(path, SPAN("h")),
     };
-    exchange->length_unknown = exchange->streams && contains(path, SPAN("u")) && request->head.version != HTTP_1_0;
+    exchange->length_unknown =
+        exchange->streams && contains(path, SPAN("u")) && request->head.version != HTTP_1_0;
     exchange->has_content = exchange->status == 200 && request->head.method != HTTP_HEAD;
     if (exchange->has_content)
         exchange->deliverable =

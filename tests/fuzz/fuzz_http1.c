@@ -20,10 +20,12 @@ static size_t take_chunks(struct span *bytes, const struct exchange *exchange, b
     while (bytes->length > 0 && result == CHUNKED_MORE) {
         struct span content = {0};
         result = chunked_decode(&chunked, bytes, &content);
-        require(result != CHUNKED_MALFORMED && span_equals(content, content_at(length, content.length)));
+        require(result != CHUNKED_MALFORMED &&
+                span_equals(content, content_at(length, content.length)));
         length += content.length;
     }
-    require(result == CHUNKED_DONE ? length == exchange->length : !undisturbed || exchange->deliverable < exchange->length);
+    require(result == CHUNKED_DONE ? length == exchange->length
+                                   : !undisturbed || exchange->deliverable < exchange->length);
     return length;
 }
 
@@ -52,7 +54,8 @@ static void check_responses(unsigned client, struct span bytes, bool undisturbed
                 response.status == (uint64_t)exchange->status);
         require(response.has_length == (response.status != 204 && !exchange->length_unknown));
         require(!response.has_length || response.length == exchange->length);
-        require(take_content(&bytes, exchange, undisturbed) == exchange->deliverable || !undisturbed);
+        require(take_content(&bytes, exchange, undisturbed) == exchange->deliverable ||
+                !undisturbed);
         bool cut_short = exchange->has_content && exchange->deliverable < exchange->length;
         require(bytes.length == 0 || (!response.closes && !cut_short));
     }

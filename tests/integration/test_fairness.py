@@ -1,7 +1,6 @@
 """When connections, descriptors or memory run short, the address that holds most gives way."""
 
 import os
-import resource
 import socket
 import threading
 from contextlib import ExitStack, contextmanager, suppress
@@ -158,7 +157,9 @@ def test_an_address_that_holds_the_descriptors_gives_way(start, hold, root):
     assert hits(daemon, "descriptors") + hits(daemon, "connections") > 0
     with coming_from(MODEST):
         modest = hold(Client(daemon, "h2", window=1))
-    streams = [modest.link.streams[number] for number in modest.ask([(p, []) for p in paths[-100:]])]
+    streams = [
+        modest.link.streams[number] for number in modest.ask([(p, []) for p in paths[-100:]])
+    ]
     modest.link.wait(lambda: all(stream.status for stream in streams))
     assert {stream.status for stream in streams} == {200}
 
@@ -168,37 +169,32 @@ def private_mib(daemon):
         return next(int(line.split()[1]) for line in status if line.startswith("RssAnon")) / 1024
 
 
-@pytest.fixture
-def many_descriptors():
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if hard < 4096:
-        pytest.skip("needs 4,096 descriptors")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+STALLED = [("http", 1, 0), ("tls", 1, 0), ("h2", 16, 1), ("h2", 16, WINDOW_MAX)]
+
+
+def check_clients_that_stop_reading(daemon, root, count, protocol, streams, window):
+    """A thousand may hold 100 MiB. `make check-overload` has that many."""
+    paths = make_files(root, count * 3 // 10, 5 * 2**20)
+    before = private_mib(daemon)
+    with ExitStack() as stack:
+        for number in range(count):
+            some = (paths * 2)[number % len(paths) :][:streams]
+            stack.enter_context(slow_reader(daemon, protocol, some, window))
+        wait_until_nothing_moves(daemon)
+        wait_until(lambda: private_mib(daemon) - before < count / 10, "100 KiB for each client")
+        print(
+            f"{count} clients, {protocol}, window {window}: {private_mib(daemon) - before:.0f} MiB"
+        )
+        assert connections(daemon) == count
+    wait_until(lambda: connections(daemon) == 0)
+    if "jemalloc" in Path(f"/proc/{daemon.pid}/maps").read_text():
+        wait_until(lambda: private_mib(daemon) - before < 8, "the memory to be given back")
 
 
 @measures_memory
-@pytest.mark.parametrize(
-    ("protocol", "streams", "window"),
-    [("http", 1, 0), ("tls", 1, 0), ("h2", 16, 1), ("h2", 16, WINDOW_MAX)],
-)
-def test_a_thousand_clients_that_stop_reading(
-    start, root, many_descriptors, protocol, streams, window
-):
-    daemon = start("--cache-size", "1M", env={"OPENSSL_CONF": os.devnull})  # a quick key exchange
-    paths = make_files(root, 300, 5 * 2**20) * 2
-    before = private_mib(daemon)
-    with ExitStack() as stack:
-        for number in range(1000):
-            some = paths[number % 300 :][:streams]
-            stack.enter_context(slow_reader(daemon, protocol, some, window))
-        wait_until_nothing_moves(daemon)
-        held = private_mib(daemon) - before
-        print(f"{held:.0f} MiB")
-        assert connections(daemon) == 1000
-        assert held < 100
-    wait_until(lambda: connections(daemon) == 0)
-    if "jemalloc" in Path(f"/proc/{daemon.pid}/maps").read_text():
-        wait_until(lambda: private_mib(daemon) - before < 12, "the memory to be given back")
+@pytest.mark.parametrize("kind", STALLED, ids=str)
+def test_clients_that_stop_reading_hold_little(start, root, kind):
+    check_clients_that_stop_reading(start("--cache-size", "1M"), root, 200, *kind)
 
 
 def test_an_address_that_holds_the_memory_gives_way(start, hold):

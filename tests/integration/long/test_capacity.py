@@ -14,6 +14,7 @@ import test_mounts
 from fetchers import let_stamps_settle
 from harness import HOST, Process, is_sanitized, wait_until, write_file
 from injector import descriptors
+from test_fairness import STALLED, check_clients_that_stop_reading
 from test_mounts import mounts, slowfs  # noqa: F401
 from traffic import Client, request_text, reset
 
@@ -229,3 +230,9 @@ def test_a_mount_that_hangs_for_good(phased, root, mounts):  # noqa: F811
         f"other files in {slowest * 1000:.0f} ms at most; stopped in {stop:.1f} s"
     )
     assert gave_up - began < 22 and refused - gave_up < 10 and slowest < 1 and stop < 3
+
+
+@pytest.mark.parametrize("kind", STALLED, ids=str)
+def test_a_thousand_clients_that_stop_reading(phased, root, certificate, kind):
+    daemon = phased("--workers", 2, "--stop-timeout", 0, tls=certificate)
+    check_clients_that_stop_reading(daemon, root, 1000, *kind)
