@@ -1,7 +1,6 @@
 #include "files/cache/entry.h"
 
 #include "files/cache/headers.h"
-#include "files/compress/compress.h"
 #include "files/site/path.h"
 
 #include <errno.h>
@@ -13,9 +12,7 @@ void finding_init(struct finding *finding, const struct tree *tree, struct span 
 {
     *finding =
         (struct finding){.path = path, .lookup = {.tree = tree, .path = tree_path(tree, path)}};
-    struct span type = site_media_type(tree->site, path);
-    finding->lookup.is_page = span_equals(type, SPAN("text/html"));
-    finding->lookup.compressible = compress_gains(type, COMPRESS_FILE_MIN);
+    finding->lookup.is_page = span_equals(site_media_type(tree->site, path), SPAN("text/html"));
     finding->looked_up_at = now;
     finding->was_cached = previous && previous->status == ENTRY_FILE;
     if (!previous || !entry_is_recently_read(previous, now))

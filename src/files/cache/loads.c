@@ -1,6 +1,7 @@
 #include "files/cache/loads.h"
 
 #include "files/cache/revalidate.h"
+#include "files/compress/compress.h"
 #include "files/disk/open.h"
 #include "files/site/path.h"
 
@@ -107,6 +108,8 @@ static void search(struct disk_job *job)
     load->from_root = true;
     finding->fresh_until = finding->looked_up_at + FRESH_TIME;
     struct lookup *lookup = &finding->lookup;
+    lookup->compressible =
+        compress_gains(site_media_type(lookup->tree->site, finding->path), COMPRESS_FILE_MIN);
     lookup->local_root = finding->lane == NO_LANE && !disk_has_openat2();
     lookup_from_root(lookup, finding->crossed);
     if (!finding->crossed &&

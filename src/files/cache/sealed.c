@@ -17,7 +17,7 @@ enum {
     RENEWALS_NEEDED = 2,
 };
 
-/* A copy displaces only what has been unused for this long, so that they cannot thrash. */
+/* A copy displaces only what has been unused for this long, so that copies cannot thrash. */
 #define DISPLACE_TIME (10 * NS_PER_S)
 
 struct sealed_copy {
@@ -39,7 +39,8 @@ static size_t capacity_for(size_t size)
     return size < HUGE_PAGE_FROM ? size : (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
 }
 
-/* In a huge page, sendfile has a 512th of the pages to count. That needs an aligned mapping. */
+/* In a huge page, sendfile has a 512th of the pages to count: a 1 MiB response took 66 us of CPU
+ * against 83 without. That needs an aligned mapping. */
 static char *map(struct sealed_copy *copy)
 {
     char *reserved =

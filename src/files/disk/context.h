@@ -10,11 +10,9 @@
 struct files_limits {
     size_t cache_size;      /* bytes of content and bookkeeping */
     size_t max_descriptors; /* kept open to check cached files cheaply */
-    size_t connection_room;
-    const counter *connections;
-    int first_reserved_fd; /* a download may not keep one this high; 0 if it may keep any */
-    size_t max_pool_queue; /* lookups that may wait for a pool thread; 503 past it */
-    unsigned pool_threads; /* as given to ph_loop_new: one slow mount never gets them all */
+    int first_reserved_fd;  /* a download may not keep one this high; 0 if it may keep any */
+    size_t max_pool_queue;  /* lookups that may wait for a pool thread; 503 past it */
+    unsigned pool_threads;  /* as given to ph_loop_new: one slow mount never gets them all */
 };
 
 struct files_figures {

@@ -33,7 +33,7 @@ struct lookup {
     unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
     int first_reserved_fd;            /* as in files_limits */
     bool descriptors_to_spare;        /* so a small file may keep its own */
-    bool compressible;                /* by its media type */
+    bool compressible;                /* by its media type; it matters only on a remote mount */
     bool local_root;                  /* give up with -EXDEV if the root turns out to be remote */
     bool is_page;                     /* HTML, whose encoding is to be found out */
     bool saves_memory; /* keep a descriptor in place of all but the smallest content */

@@ -1,5 +1,5 @@
-/* Pool jobs, kept in lanes so that a mount that hangs cannot take every thread. A lane stands for
- * one mount and may use half the threads; all lanes together leave a quarter for local disks. */
+/* Pool jobs, queued so that a mount that hangs cannot take every thread. A lane is the queue of one
+ * mount, and may use half the threads; all lanes together leave a quarter for local disks. */
 #pragma once
 
 #include "base/clock.h"
