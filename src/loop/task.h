@@ -44,8 +44,8 @@ static inline void task_cancel(struct task *task)
     list_remove(&task->node);
 }
 
-/* From a callback of the poll phase: run the task in this same pass, after all that are waiting, or
- * before them. If it is queued already, these do nothing. */
+/* From a task of QUEUE_POLL or QUEUE_BEFORE_TIMERS: run this one in the same pass, after all that
+ * are waiting, or before them. If it is queued already, these do nothing. */
 void task_run_last(ph_loop *loop, struct task *task);
 void task_run_next(ph_loop *loop, struct task *task);
 
