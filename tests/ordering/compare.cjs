@@ -18,6 +18,7 @@ const { withEngine } = require('./engines.cjs');
 const { translate, MODELS } = require('./oracle.cjs');
 const { generate, fileName } = require('./generate.cjs');
 
+const BROWSER_ATTEMPTS = 3;
 const USAGE = "usage: compare.cjs --runner 'COMMAND' [--model NAME] [--generated N] [--seed S] [--timeout SECONDS] [DIR...]";
 
 function usageError(cause) {
@@ -60,9 +61,11 @@ function mismatch(expected, result, file) {
   return null;
 }
 
+const outputOf = (file) => file.replace(/\.scn$/, '.out');
+const runRunner = (file, options) => run('sh', ['-c', `exec ${options.runner} "$1"`, 'sh', file], options.timeout);
+
 // Returns the lines of a failure report; none for a pass.
-function check(file, alternatives, options) {
-  const result = run('sh', ['-c', `exec ${options.runner} "$1"`, 'sh', file], options.timeout);
+function judge(result, file, alternatives, options) {
   if (result.error?.code === 'ETIMEDOUT') return [`still running after ${options.timeout} s`];
   if (result.error) return [result.error.message];
   const problems = result.signal
@@ -84,19 +87,29 @@ function listCases(directory) {
 function checkRecorded(file, options) {
   const folder = path.join(path.dirname(file), options.model === 'node' ? '' : options.model);
   const expected = path.join(folder, `${path.basename(file, '.scn')}.out`);
-  if (fs.existsSync(expected)) return check(file, readExpected(expected), options);
+  if (fs.existsSync(expected)) return judge(runRunner(file, options), file, readExpected(expected), options);
   return options.model === 'node' ? [`${expected} is missing`] : null;
 }
 
-// A failing scenario stays on disk, with the real output beside it.
-async function checkGenerated(file, seed, runReal, options) {
+// A failing scenario stays on disk, with the real output beside it. Chromium's own tasks can change a
+// page's order, so after a mismatch the real loop is asked again. The runner is not.
+async function checkGenerated(file, seed, runReal, options, counts) {
   fs.writeFileSync(file, generate(seed, options.model));
   const translated = translate(file, options.model);
-  const real = translated.program ? await runReal(translated.program) : translated;
-  if (real.status !== 0) return [`the oracle failed: ${real.stderr}`];
-  const problems = check(file, [{ stdout: real.stdout, status: 0 }], options);
-  if (problems.length === 0) fs.rmSync(file);
-  else fs.writeFileSync(file.replace(/\.scn$/, '.out'), real.stdout);
+  if (!translated.program) return [translated.stderr];
+  const result = runRunner(file, options);
+  let problems;
+  for (let attempt = 0; attempt < (options.model === 'browser' ? BROWSER_ATTEMPTS : 1); attempt++) {
+    const real = await runReal(translated.program);
+    if (real.status !== 0) return [`the oracle failed: ${real.stderr}`];
+    problems = judge(result, file, [{ stdout: real.stdout, status: 0 }], options);
+    if (problems.length === 0) {
+      if (attempt > 0) counts.varied++;
+      for (const each of [file, outputOf(file)]) fs.rmSync(each, { force: true });
+      break;
+    }
+    fs.writeFileSync(outputOf(file), real.stdout);
+  }
   return problems;
 }
 
@@ -128,14 +141,13 @@ function readOptions() {
 
 async function main() {
   const options = readOptions();
-  let passed = 0;
-  let failed = 0;
+  const counts = { passed: 0, failed: 0, varied: 0 };
   const report = (file, problems) => {
     if (problems === null) return;
     if (problems.length === 0) {
-      passed++;
+      counts.passed++;
     } else {
-      failed++;
+      counts.failed++;
       console.log([`FAIL ${file}`, ...problems].join('\n  '));
     }
   };
@@ -146,13 +158,14 @@ async function main() {
     await withEngine(options.model, async (runReal) => {
       for (let seed = options.seed; seed < options.seed + options.generated; seed++) {
         const file = path.join(directory, fileName(seed));
-        report(file, await checkGenerated(file, seed, runReal, options));
+        report(file, await checkGenerated(file, seed, runReal, options, counts));
       }
     });
     if (fs.readdirSync(directory).length === 0) fs.rmdirSync(directory);
   }
-  console.log(`${options.model}: ${passed} passed, ${failed} failed`);
-  process.exitCode = failed > 0 ? 1 : 0;
+  console.log(`${options.model}: ${counts.passed} passed, ${counts.failed} failed`);
+  if (counts.varied > 0) console.log(`For ${counts.varied} that passed, the real loop gave more than one order.`);
+  process.exitCode = counts.failed > 0 ? 1 : 0;
 }
 
 main().catch((error) => {
