@@ -43,7 +43,11 @@ void alarms_wake(struct alarms *alarms)
     alarms->rings_at = due;
     uint64_t now = clock_now();
     if (due <= now) {
-        task_queue(run->loop, QUEUE_BEFORE_TIMERS, &alarms->overdue);
+        /* The top level runs from that queue, and its timers must not miss the first pass. */
+        if (list_linked(&run->check.node))
+            task_run_last(run->loop, &alarms->overdue);
+        else
+            task_queue(run->loop, QUEUE_BEFORE_TIMERS, &alarms->overdue);
         return;
     }
     uint32_t ms = (uint32_t)((due + NS_PER_MS - 1) / NS_PER_MS - now / NS_PER_MS);

@@ -10,7 +10,7 @@
 #define PROMISE_BLOCKS                                                                             \
     (VERB_BIT(VERB_THEN) | VERB_BIT(VERB_CATCH) | VERB_BIT(VERB_FINALLY) | VERB_BIT(VERB_ASYNC))
 #define NODE_ONLY .lacked_by = MODEL_BIT(MODEL_BROWSER)
-#define BROWSER_ONLY .lacked_by = MODEL_BIT(MODEL_NODE) | MODEL_BIT(MODEL_NODE10)
+#define BROWSER_ONLY .lacked_by = (MODEL_BIT(MODEL_NODE) | MODEL_BIT(MODEL_NODE10))
 
 /* clang-format off */
 const struct syntax syntaxes[VERB_COUNT] = {

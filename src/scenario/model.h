@@ -65,4 +65,4 @@ void timer_run_block(struct timer *timer);
 void timer_leave(struct timer *timer);
 
 /* node.c: an immediate that is one of the loop's own. */
-void immediate_start(struct timer *timer, ph_fn *fire);
+void immediate_start(struct timer *timer, ph_fn *on_check);

@@ -34,6 +34,7 @@ static void run_call(struct task *task)
         run_entry(run, &call->entry);
     } else if (enter_callback(run, &call->entry)) {
         call->hop->run(call->hop);
+        run->at.current = call->entry.statement;
         queue_hops(run);
         leave_callback(run);
     }

@@ -146,6 +146,11 @@ def test_an_entry_names_its_line_and_the_line_that_queued_it(daemon):
     assert (reaction["entry"]["line"], reaction["entry"]["queued_by"]) == (2, 5)
 
 
+def test_a_callback_that_returns_queues_the_next_from_its_own_line(daemon):
+    _, second = entries(post(daemon, "p = then resolved\n log x\nthen p").json(), "queued")
+    assert (second["entry"]["line"], second["entry"]["queued_by"]) == (3, 1)
+
+
 def test_a_job_moves_from_the_pool_to_poll(daemon):
     events = post(daemon, "queueWork 0").json()["events"]
     assert [(e["kind"], e["entry"]["queue"]) for e in events if "entry" in e] == [
