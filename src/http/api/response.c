@@ -4,8 +4,8 @@
  * buffer, which the connection takes whole whenever it has sent the last. So a slow client shows as
  * a buffer that grows, and its being taken is the moment to ask the program for more. */
 #include "http/api/exchange.h"
+#include "http/server.h"
 #include "http/syntax/syntax.h"
-#include "loop/meter/figures.h"
 
 #include <errno.h>
 #include <stdlib.h>
