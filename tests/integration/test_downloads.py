@@ -1,6 +1,7 @@
 """Files that change while they are downloaded: a whole response is one version, and none is cut
 unless its own bytes changed."""
 
+import errno
 import os
 import random
 import socket
@@ -13,6 +14,7 @@ import pytest
 
 from fetchers import PROTOCOLS, fetcher, jobs, let_changes_show, let_stamps_settle, put
 from http2_client import Http2
+from injector import Injector
 
 MIB = 2**20
 ROUNDS = int(os.environ.get("PHASED_MODEL_ROUNDS", 6))
@@ -209,6 +211,19 @@ def test_sendfile_serves_files_that_change_by_rename(phased, root, certificate, 
         assert fetch.finish() == big
     if protocol == "http":  # the loop took no page from the file itself
         assert jobs(daemon, "file read") >= 2 * len(big) // MIB
+
+
+@pytest.mark.parametrize("setting", ["off", "on"])
+def test_a_download_needs_neither_sendfile_nor_splice(phased, root, folder, big, setting):
+    """By default they are not tried: sendfile waits for any page that has left the kernel's cache.
+    With the setting on, a file that cannot be spliced is copied."""
+    put(root / "file", big * 2)
+    let_stamps_settle()
+    injector = Injector(folder)
+    daemon = phased("--sendfile", setting, env=injector.env)
+    with injector.failing("sendfile", errno.EIO):
+        assert daemon.get("/file").body == big * 2
+    assert (injector.control.seen > 0) == (setting == "on")
 
 
 def test_sendfile_cuts_a_download_that_it_sees_rewritten(phased, root, big):
