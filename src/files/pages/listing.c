@@ -160,6 +160,7 @@ static int give_body(struct http_response *response, ph_request *request, struct
         free_listing(listing);
         return -ENOMEM;
     }
+    buffer_reserve(&listing->text->bytes, FIRST_PIECE);
     listing_append_head(&listing->text->bytes, view, path, scan->count);
     response->source = &listing->source;
     response->source_length = listing->text->bytes.length + scan->rows_length[view.format] +

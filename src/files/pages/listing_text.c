@@ -116,18 +116,28 @@ static void append_size(struct buffer *out, uint64_t size)
     format_text(out, units[unit]);
 }
 
-/* Returns false if there is no date to show. */
+static char *put_two_digits(char *out, char before, int number)
+{
+    return put_span(out, (struct span){(char[]){before, (char)('0' + number / 10),
+                                                (char)('0' + number % 10)}, 3});
+}
+
+/* Returns false if there is no date to show. strftime would take an eighth of a request. */
 static bool append_date(struct buffer *out, enum listing_format format, int64_t seconds)
 {
-    enum { YEAR_10000 = 10000 - 1900 };
-    char text[32];
+    enum { FIRST_YEAR = 1900, LAST_YEAR = 9999 };
     struct tm parts;
     time_t time = (time_t)seconds;
-    if (seconds <= 0 || !gmtime_r(&time, &parts) || parts.tm_year >= YEAR_10000)
+    if (seconds <= 0 || !gmtime_r(&time, &parts) || parts.tm_year > LAST_YEAR - FIRST_YEAR)
         return false;
-    size_t length = format == LISTING_JSON ? strftime(text, sizeof text, "\"%FT%TZ\"", &parts)
-                                           : strftime(text, sizeof text, "%F %R", &parts);
-    buffer_append(out, (struct span){text, length});
+    bool json = format == LISTING_JSON;
+    char text[32] = "\"";
+    char *end = put_number(text + json, (uint64_t)parts.tm_year + FIRST_YEAR);
+    end = put_two_digits(put_two_digits(end, '-', parts.tm_mon + 1), '-', parts.tm_mday);
+    end = put_two_digits(put_two_digits(end, json ? 'T' : ' ', parts.tm_hour), ':', parts.tm_min);
+    if (json)
+        end = put_span(put_two_digits(end, ':', parts.tm_sec), SPAN("Z\""));
+    buffer_append(out, span_between(text, end));
     return true;
 }
 

@@ -82,15 +82,26 @@ struct span path_extension(struct span path)
     return dot ? span_between(dot + 1, name.data + name.length) : (struct span){0};
 }
 
+/* A NUL stands for "%2F". Letters and digits, which are most of any path, need no search. */
 static void append_escaping(struct buffer *out, struct span text, const char *escaped)
 {
     static const char digits[] = "0123456789ABCDEF";
+    char *start = buffer_reserve(out, 3 * text.length);
+    if (!start)
+        return;
+    char *end = start;
     for (size_t i = 0; i < text.length; i++) {
-        unsigned char c = text.data[i] ? (unsigned char)text.data[i] : '/';
-        const char escape[] = {'%', digits[c / 16], digits[c % 16]};
-        bool plain = text.data[i] && c > ' ' && c < 0x7f && !strchr(escaped, c);
-        buffer_append(out, plain ? (struct span){&text.data[i], 1} : (struct span){escape, 3});
+        unsigned char c = (unsigned char)text.data[i];
+        bool alphanumeric = (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9');
+        if (alphanumeric || (c > ' ' && c < 0x7f && !strchr(escaped, c))) {
+            *end++ = (char)c;
+        } else {
+            c = c ? c : '/';
+            end = put_span(end, (struct span){(char[]){'%', digits[c / 16], digits[c % 16]}, 3});
+        }
     }
+    *end = '\0';
+    out->length += (size_t)(end - start);
 }
 
 void path_append_encoded(struct buffer *out, struct span path)
