@@ -1,4 +1,5 @@
 /* Building a set of sites, and the errors that name what is wrong with it. */
+#include "files/pages/listing_text.h"
 #include "files/site/header_rules.h"
 #include "files/site/setup.h"
 
@@ -6,6 +7,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <time.h>
 
 #include <cmocka.h>
 
@@ -95,6 +97,23 @@ static void checks_roots(void **state)
     assert_int_equal(sites_check(sites, &error), 0);
 }
 
+/* Each day for over 400 years, which is the calendar's whole cycle. */
+static void lists_dates_as_the_c_library_does(void **state)
+{
+    (void)state;
+    struct buffer row = {0};
+    for (time_t time = 1; time < 420 * (time_t)366 * 86400; time += 86399) {
+        char date[32];
+        struct tm parts;
+        strftime(date, sizeof date, "\"%FT%TZ\"", gmtime_r(&time, &parts));
+        row.length = 0;
+        listing_append_row(&row, LISTING_JSON, &(struct listing_row){"a", 0, time, false}, true);
+        if (!strstr(row.data, date))
+            fail_msg("%s is not in %s", date, row.data);
+    }
+    buffer_free(&row);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -102,6 +121,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(refuses_bad_rules, make_site, drop_site),
         cmocka_unit_test_setup_teardown(bounds_the_fields_of_a_response, make_site, drop_site),
         cmocka_unit_test_setup_teardown(checks_roots, make_site, drop_site),
+        cmocka_unit_test(lists_dates_as_the_c_library_does),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,7 +4,6 @@
 #include "files/site/path.h"
 
 #include <limits.h>
-#include <time.h>
 
 const char *const listing_key_names[LISTING_KEYS] = {"name", "size", "date"};
 
@@ -116,27 +115,42 @@ static void append_size(struct buffer *out, uint64_t size)
     format_text(out, units[unit]);
 }
 
-static char *put_two_digits(char *out, char before, int number)
+static char *put_two_digits(char *out, char before, uint64_t number)
 {
-    return put_span(out, (struct span){(char[]){before, (char)('0' + number / 10),
-                                                (char)('0' + number % 10)}, 3});
+    *out++ = before;
+    *out++ = (char)('0' + number / 10);
+    *out++ = (char)('0' + number % 10);
+    return out;
 }
 
-/* Returns false if there is no date to show. strftime would take an eighth of a request. */
-static bool append_date(struct buffer *out, enum listing_format format, int64_t seconds)
+/* gmtime_r takes a lock that the loops need too, and a large folder would hold it most of the time.
+ * This counts from 1 March of the year 0, so that a leap day ends its year. */
+static char *put_day(char *out, uint64_t days_since_1970)
 {
-    enum { FIRST_YEAR = 1900, LAST_YEAR = 9999 };
-    struct tm parts;
-    time_t time = (time_t)seconds;
-    if (seconds <= 0 || !gmtime_r(&time, &parts) || parts.tm_year > LAST_YEAR - FIRST_YEAR)
+    enum { DAYS_TO_1970 = 719468, DAYS_IN_400_YEARS = 146097, DAYS_IN_4_YEARS = 1461 };
+    uint64_t quarters = 4 * (days_since_1970 + DAYS_TO_1970) + 3;
+    uint64_t in_century = quarters % DAYS_IN_400_YEARS | 3;
+    uint64_t year = quarters / DAYS_IN_400_YEARS * 100 + in_century / DAYS_IN_4_YEARS;
+    uint64_t fifths = in_century % DAYS_IN_4_YEARS / 4 * 5 + 2; /* five months have 153 days */
+    uint64_t month = fifths / 153 + 2;
+    out = put_two_digits(put_number(out, year + month / 12), '-', month % 12 + 1);
+    return put_two_digits(out, '-', fifths % 153 / 5 + 1);
+}
+
+/* Returns false if there is no date to show. */
+static bool append_date(struct buffer *out, enum listing_format format, int64_t time)
+{
+    const int64_t year_10000 = 253402300800;
+    if (time <= 0 || time >= year_10000)
         return false;
+    uint64_t seconds = (uint64_t)time;
     bool json = format == LISTING_JSON;
     char text[32] = "\"";
-    char *end = put_number(text + json, (uint64_t)parts.tm_year + FIRST_YEAR);
-    end = put_two_digits(put_two_digits(end, '-', parts.tm_mon + 1), '-', parts.tm_mday);
-    end = put_two_digits(put_two_digits(end, json ? 'T' : ' ', parts.tm_hour), ':', parts.tm_min);
+    char *end = put_day(text + json, seconds / 86400);
+    end = put_two_digits(end, json ? 'T' : ' ', seconds / 3600 % 24);
+    end = put_two_digits(end, ':', seconds / 60 % 60);
     if (json)
-        end = put_span(put_two_digits(end, ':', parts.tm_sec), SPAN("Z\""));
+        end = put_span(put_two_digits(end, ':', seconds % 60), SPAN("Z\""));
     buffer_append(out, span_between(text, end));
     return true;
 }
