@@ -20,7 +20,7 @@ def stall(daemon, scenario, worker=0, headers=None):
 
     def listed():
         stalls = daemon.admin(f"/stalls?worker={worker}", headers).json()["stalls"]
-        return [one for one in stalls if "scenario " in one["callback"] and not one["in_progress"]]
+        return [one for one in stalls if "scenario" in one["callback"] and not one["in_progress"]]
 
     before = len(listed())
     assert daemon.admin(f"/scenario?worker={worker}", headers, scenario).status == 200
@@ -84,11 +84,13 @@ def test_the_address_keeps_the_view_and_a_trace_is_saved_with_the_token(browser,
 def test_a_click_gives_that_stall_or_in_progress_or_none(browser, phased):
     daemon = phased(*FLAGS, "--scenario-time-limit", "60s")
     earlier = stall(daemon, TIMER)
+    browser.emulate(1400, 2400)  # so that no answer scrolls the chart away
     visit(browser, daemon, "#period=5m")
 
     def click_newest_second():
         plot = browser.box("#lag-chart .plot")
         browser.click_at(plot["right"] - 7, plot["bottom"] - 30)
+        wait_until(lambda: browser.text("#stall-detail h3") != "No answer yet", "the answer")
 
     def is_quiet():
         click_newest_second()
@@ -97,7 +99,6 @@ def test_a_click_gives_that_stall_or_in_progress_or_none(browser, phased):
     wait_until(is_quiet, "a second without a stall")
 
     # So narrow that a second has fewer pixels than its marker.
-    browser.emulate(1400, 1000)
     browser.click("#pause")
     browser.evaluate("document.querySelector('#lag-chart .plot').style.width = '110px'")
     browser.evaluate("dispatchEvent(new Event('resize'))")
@@ -164,10 +165,10 @@ def test_the_list_pages_back_and_up_to_agrees_with_it(browser, phased):
     first = daemon.admin("/stalls").json()["stalls"][0]
     visit(browser, daemon)
     browser.wait_for("#stalls-note", "These are the newest 100")
-    while browser.texts("#stalls-older"):
+    first_row = f"#stall-rows [data-key^='{first['id']}-']"
+    while not browser.texts(first_row):
         browser.click("#stalls-older")
-        wait_until(lambda: browser.texts("#stalls-older") or not browser.text("#stalls-note"))
-        browser.wait_for("#stall-rows", began(first)[:8])
+        wait_until(lambda: browser.texts(f"{first_row}, #stalls-older"), "the older page")
     assert browser.value("#stalls-until") == browser.text("#stall-rows tr:first-child button")
     browser.type("#stall-rows button", keys.END)
     browser.wait_for("#stall-detail", began(first))

@@ -55,6 +55,6 @@ $(libdashboard_la_OBJECTS): $(dashboard_assets)
 $(libdashboard_la_OBJECTS): override CFLAGS += -fno-lto
 
 check-firefox: all
-	$(AM_TESTS_ENVIRONMENT) $(PYTEST) -v $(srcdir)/tests/integration/firefox
+	$(call run_long_check,firefox)
 
 .PHONY: check-firefox

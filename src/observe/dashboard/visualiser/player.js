@@ -63,7 +63,7 @@ function stopPlaying() {
 
 export const currentStep = () => current;
 
-export function goTo(index) {
+function goTo(index) {
   stopPlaying();
   current = Math.max(0, Math.min(index, (replay?.steps.length ?? 0) - 1));
   render();
