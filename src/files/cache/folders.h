@@ -72,11 +72,6 @@ static inline size_t folders_open_max(const struct folders *folders)
 bool folders_close(struct folders *folders, uint64_t cutoff);
 void folders_clear(struct folders *folders);
 
-static inline struct folder *folder_root(struct folder *folder)
-{
-    return folder->root ? folder->root : folder;
-}
-
 static inline void lru_touch(struct list *head, struct list *member)
 {
     list_remove(member);

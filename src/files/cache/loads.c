@@ -273,7 +273,7 @@ static bool is_listed_as_missing(const struct folder *folder, struct span path)
 static bool find_cached(struct finding *finding)
 {
     struct folder *folder = finding->folder;
-    const struct descriptor *root = folder_root(folder)->descriptor;
+    const struct descriptor *root = (folder->root ? folder->root : folder)->descriptor;
     return lookup_within(&finding->lookup, root ? root->fd : -1, folder->descriptor->fd, true);
 }
 

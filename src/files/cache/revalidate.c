@@ -30,7 +30,7 @@ static bool has_same_bytes(const struct variant *variant, int fd, const struct s
 {
     size_t length = variant->content.length;
     char *bytes = malloc(length + 1);
-    bool same = bytes && disk_read_cached(fd, variant->medium, stamp, bytes, length, 0) &&
+    bool same = bytes && disk_read_as(fd, variant->medium, stamp, true, bytes, length, 0) >= 0 &&
                 memcmp(bytes, variant->content.data, length) == 0;
     free(bytes);
     return same;

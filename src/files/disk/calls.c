@@ -51,8 +51,6 @@ int stamp_take(int fd, struct stamp *stamp)
         .changed = status.st_ctim,
         .mode = status.st_mode,
         .links = (uint32_t)status.st_nlink,
-        .user = status.st_uid,
-        .group = status.st_gid,
     };
     stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
     uint64_t accessed = timespec_ns(status.st_atim);
@@ -75,8 +73,6 @@ static int take_with_statx(int fd, int sync, struct stamp *stamp)
         .changed = {status.stx_ctime.tv_sec, status.stx_ctime.tv_nsec},
         .mode = status.stx_mode,
         .links = status.stx_nlink,
-        .user = status.stx_uid,
-        .group = status.stx_gid,
     };
     stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
     return 0;
@@ -92,11 +88,6 @@ int stamp_take_from_server(int fd, struct stamp *stamp)
     return take_with_statx(fd, AT_STATX_FORCE_SYNC, stamp);
 }
 
-static bool same_time(struct timespec a, struct timespec b)
-{
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 bool stamp_same_file(const struct stamp *a, const struct stamp *b)
 {
     return a->inode == b->inode && a->device == b->device;
@@ -104,8 +95,9 @@ bool stamp_same_file(const struct stamp *a, const struct stamp *b)
 
 bool stamp_equals(const struct stamp *a, const struct stamp *b)
 {
-    return stamp_same_file(a, b) && a->size == b->size && same_time(a->modified, b->modified) &&
-           same_time(a->changed, b->changed) && a->links == b->links;
+    return stamp_same_file(a, b) && a->size == b->size &&
+           timespec_ns(a->modified) == timespec_ns(b->modified) &&
+           timespec_ns(a->changed) == timespec_ns(b->changed) && a->links == b->links;
 }
 
 static const struct {
@@ -172,28 +164,28 @@ ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset)
     return (ssize_t)done;
 }
 
-bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, char *out,
-                      size_t length, uint64_t offset)
+ssize_t disk_read_as(int fd, enum medium medium, const struct stamp *stamp, bool cached, char *out,
+                     size_t length, uint64_t offset)
 {
+    if (!cached)
+        return disk_read(fd, out, length, offset);
     /* Even with RWF_NOWAIT, recording the access can wait for the journal. */
     if (medium == MEDIUM_REMOTE || medium == MEDIUM_OVERLAY ||
         (medium == MEDIUM_DISK && stamp->atime_due))
-        return false;
+        return -EAGAIN;
     struct iovec vector = {.iov_len = length};
     vector.iov_base = out;
     int flags = medium == MEDIUM_MEMORY ? 0 : RWF_NOWAIT; /* tmpfs refuses the flag */
-    return length == 0 || preadv2(fd, &vector, 1, (off_t)offset, flags) == (ssize_t)length;
+    ssize_t count = length ? preadv2(fd, &vector, 1, (off_t)offset, flags) : 0;
+    return count == (ssize_t)length ? count : -EAGAIN;
 }
 
 int disk_hash_start(int fd, enum medium medium, const struct stamp *stamp, bool cached,
                     uint64_t *hash)
 {
     char bytes[FILE_START];
-    ssize_t count = (ssize_t)smaller(stamp->size, sizeof bytes);
-    if (!cached)
-        count = disk_read(fd, bytes, (size_t)count, 0);
-    else if (!disk_read_cached(fd, medium, stamp, bytes, (size_t)count, 0))
-        count = -EAGAIN;
+    size_t length = (size_t)smaller(stamp->size, sizeof bytes);
+    ssize_t count = disk_read_as(fd, medium, stamp, cached, bytes, length, 0);
     if (count < 0)
         return (int)count;
     *hash = XXH3_64bits(bytes, (size_t)count);

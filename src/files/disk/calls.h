@@ -19,7 +19,7 @@ enum medium {
 struct stamp {
     uint64_t device, inode, size;
     struct timespec modified, changed;
-    uint32_t mode, links, user, group;
+    uint32_t mode, links;
     /* It was old enough when taken that any later change must give another stamp. */
     bool settled;
     bool atime_due; /* by relatime's rule, the next read writes to the inode */
@@ -49,9 +49,9 @@ void disk_close(int fd);
 
 /* Returns the bytes read, which are fewer than `length` only at the end of the file. */
 ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset);
-/* Reads all of it, or returns false. */
-bool disk_read_cached(int fd, enum medium medium, const struct stamp *stamp, char *out,
-                      size_t length, uint64_t offset);
+/* The same; or if `cached`, it reads all of it or gives -EAGAIN. */
+ssize_t disk_read_as(int fd, enum medium medium, const struct stamp *stamp, bool cached, char *out,
+                     size_t length, uint64_t offset);
 
 enum { FILE_START = 4096 };
 

@@ -89,11 +89,7 @@ static int read_small(struct found_file *file, bool cached)
     if (!file->content)
         return -ENOMEM;
     char *bytes = file->content->bytes;
-    ssize_t count = (ssize_t)size;
-    if (!cached)
-        count = disk_read(file->fd, bytes, size, 0);
-    else if (!disk_read_cached(file->fd, file->medium, &file->stamp, bytes, size, 0))
-        count = -EAGAIN;
+    ssize_t count = disk_read_as(file->fd, file->medium, &file->stamp, cached, bytes, size, 0);
     if (count < 0)
         return (int)count;
     file->stamp.size = (uint64_t)count;

@@ -56,10 +56,10 @@ static int open_flags_of(unsigned flags)
     return O_RDONLY | O_NONBLOCK | O_NOCTTY | follow;
 }
 
-static int open_local(const char *path, int open_flags, struct mount **mount)
+static int walk_from_top(const char *path, struct walk_rules rules)
 {
     int top = open_resolving(AT_FDCWD, "/", O_PATH, 0);
-    const struct walk_rules rules = {open_flags, CROSS_LOCAL, .from_top = true, .mount = mount};
+    rules.from_top = true;
     int fd = top < 0 ? top : walk_open(top, path, &rules);
     disk_close(top);
     return fd;
@@ -71,7 +71,8 @@ int disk_open_root(const char *root, unsigned flags)
     if (flags & DISK_CACHED)
         return disk_has_openat2() ? open_resolving(AT_FDCWD, root, open_flags, RESOLVE_CACHED)
                                   : -EAGAIN;
-    return flags & DISK_LOCAL ? open_local(root, open_flags, NULL)
+    return flags & DISK_LOCAL ? walk_from_top(root, (struct walk_rules){.open_flags = open_flags,
+                                                                        .crossing = CROSS_LOCAL})
                               : open_resolving(AT_FDCWD, root, open_flags, 0);
 }
 
@@ -140,26 +141,14 @@ static int resolve_inside(const struct tree *tree, struct span path, char real[P
     return 0;
 }
 
-/* Follows no link, so that one swapped in since the path was resolved leads nowhere. */
-static int open_real_path(char *real, unsigned flags)
-{
-    int fd = disk_open_root("/", 0);
-    for (char *rest = real[1] ? real + 1 : NULL; rest && fd >= 0;) {
-        const char *name = strsep(&rest, "/");
-        int folder = fd;
-        fd =
-            open_resolving(folder, name, open_flags_of(rest ? DISK_FOLDER : flags) | O_NOFOLLOW, 0);
-        disk_close(folder);
-    }
-    return fd;
-}
-
 int disk_open_through_links(const struct tree *tree, const char *path, unsigned flags,
                             char **refusal)
 {
     char real[PATH_MAX] = "";
     int err = resolve_inside(tree, span_of(path), real, refusal);
-    return err ? err : open_real_path(real, flags);
+    /* A link swapped in since the path was resolved leads nowhere. */
+    return err ? err
+               : walk_from_top(real, (struct walk_rules){open_flags_of(flags), .no_links = true});
 }
 
 int tree_open(const struct tree *tree, struct span path, unsigned flags)
@@ -177,6 +166,6 @@ struct mount *tree_mount(const struct tree *tree, struct span path)
     snprintf(name, sizeof name, "%s%.*s%.*s", tree->folder, (int)folder.length, folder.data,
              (int)file.length, file.data);
     struct mount *mount = NULL;
-    disk_close(open_local(name, O_PATH, &mount));
+    disk_close(walk_from_top(name, (struct walk_rules){O_PATH, CROSS_LOCAL, .mount = &mount}));
     return mount;
 }

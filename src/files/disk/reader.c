@@ -57,15 +57,12 @@ static int hash_more(XXH3_state_t **state, const char *bytes, size_t length)
     return 0;
 }
 
-static int read_exactly(int fd, char *out, size_t length, uint64_t offset)
+static int read_exactly(const struct reader *reader, const struct position *at, bool cached,
+                        char *out, size_t length)
 {
-    ssize_t count = disk_read(fd, out, length, offset);
+    ssize_t count = disk_read_as(reader->fd, reader->medium, &reader->version.stamp, cached, out,
+                                 length, offset_of(at));
     return count < 0 ? (int)count : (size_t)count < length ? -ECANCELED : 0;
-}
-
-static bool reads_whole_file(const struct reader *reader)
-{
-    return reader->ranges[0].length == reader->version.stamp.size;
 }
 
 /* Each check of a remote file is a round trip, so it gets only the last. */
@@ -88,13 +85,15 @@ static int check_stamp(struct reader *reader)
     return 0;
 }
 
-static int note_read(struct reader *reader, const char *bytes, size_t length)
+int reader_read(struct reader *reader, char *bytes, size_t length, bool cached)
 {
-    advance(&reader->read, length);
-    int err = check_stamp(reader);
-    if (err || reader->pins)
+    int err = read_exactly(reader, &reader->read, cached, bytes, length);
+    if (err)
         return err;
-    bool whole = reads_whole_file(reader);
+    advance(&reader->read, length);
+    if ((err = check_stamp(reader)) || reader->pins)
+        return err;
+    bool whole = reader->ranges[0].length == reader->version.stamp.size;
     bool sure = !reader->doubted && reader->vouched == reader->read.in_all;
     if (sure && (whole ? reader->version.whole_hash != 0 : reader_at_end(reader))) {
         reader->unhashed += length;
@@ -104,18 +103,6 @@ static int note_read(struct reader *reader, const char *bytes, size_t length)
     if (!err && whole && sure && reader_at_end(reader))
         reader->version.whole_hash = XXH3_64bits_digest(reader->sent);
     return err;
-}
-
-int reader_read(struct reader *reader, char *out, size_t length, bool cached)
-{
-    uint64_t offset = offset_of(&reader->read);
-    int err = 0;
-    if (!cached)
-        err = read_exactly(reader->fd, out, length, offset);
-    else if (!disk_read_cached(reader->fd, reader->medium, &reader->version.stamp, out, length,
-                               offset))
-        err = -EAGAIN;
-    return err ? err : note_read(reader, out, length);
 }
 
 int reader_pin(struct reader *reader, struct pinned *pinned)
@@ -133,7 +120,7 @@ static int read_again(struct reader *reader, char *buffer)
     size_t length = (size_t)smaller(at->range->length - at->in_range, CHECK_BUFFER);
     size_t skipped =
         (size_t)smaller(length, reader->unhashed - smaller(reader->unhashed, at->in_all));
-    int err = read_exactly(reader->fd, buffer, length, offset_of(at));
+    int err = read_exactly(reader, at, false, buffer, length);
     if (!err && reader->unhashed > 0)
         err = hash_more(&reader->whole, buffer, length);
     advance(at, length);

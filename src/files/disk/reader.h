@@ -54,7 +54,7 @@ static inline uint64_t reader_available(const struct reader *reader)
 }
 
 /* Reads exactly `length` bytes. If `cached`, it gives -EAGAIN rather than wait for a disk. */
-int reader_read(struct reader *reader, char *out, size_t length, bool cached);
+int reader_read(struct reader *reader, char *bytes, size_t length, bool cached);
 
 /* Takes the next bytes without reading them, and waits for the disk. -EAGAIN if it cannot, and then
  * they are still to be read. It is not for a reader that is `doubted`. */

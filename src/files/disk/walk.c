@@ -81,7 +81,7 @@ static int follow(struct walk *walk, const char *name, size_t end, bool allowed)
     ssize_t length = TEMP_FAILURE_RETRY(readlinkat(walk->at, name, target, sizeof target));
     if (length <= 0)
         return length < 0 ? -errno : -ENOENT;
-    if (!allowed || ++walk->links > LINKS_MAX)
+    if (!allowed || walk->rules->no_links || ++walk->links > LINKS_MAX)
         return -ELOOP;
     bool absolute = target[0] == '/';
     if (absolute && !walk->rules->from_top)

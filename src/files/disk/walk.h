@@ -16,6 +16,7 @@ struct walk_rules {
     enum walk_crossing crossing;
     /* The folder stands for "/". Otherwise an absolute link, or a step above it, gives -EXDEV. */
     bool from_top;
+    bool no_links;        /* -ELOOP at any */
     struct mount **mount; /* optional, with CROSS_LOCAL: the last one that it came to */
 };
 
