@@ -11,7 +11,6 @@
 #include "net/socket_calls.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,15 +56,6 @@ static int start_main_loop(struct daemon *daemon)
     return err ? err : stop_prepare(daemon);
 }
 
-static int add_admin_socket(ph_admin *admin, int socket)
-{
-    int fd = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    int err = fd < 0 ? -errno : admin_listen(admin, fd);
-    if (err && fd >= 0)
-        close(fd);
-    return err;
-}
-
 static int make_admin(struct daemon *daemon)
 {
     struct scenario_settings scenarios = apply_scenario_settings(daemon->current.config);
@@ -105,9 +95,11 @@ static int run_admin(struct daemon *daemon, struct error *error)
         log_line(LOG_WARNING, "stalls will have no stacks: %s", strerror(-err));
     const char *folder = state_folder(daemon);
     err = folder ? ph_admin_keep_history(daemon->admin, folder) : 0;
-    for (size_t i = 0; !err && i < daemon->sockets.count; i++)
-        if (daemon->sockets.all[i].endpoint.kind == ENDPOINT_ADMIN)
-            err = add_admin_socket(daemon->admin, daemon->sockets.all[i].fd);
+    for (size_t i = 0; !err && i < daemon->sockets.count; i++) {
+        struct bound_socket *socket = &daemon->sockets.all[i];
+        if (socket->endpoint.kind == ENDPOINT_ADMIN)
+            socket->given = !(err = admin_listen(daemon->admin, socket->fd));
+    }
     return failed_to("start the admin listener", err ? err : admin_run(daemon->admin), error);
 }
 

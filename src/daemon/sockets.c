@@ -277,19 +277,15 @@ void sockets_announce(const struct sockets *sockets)
     }
 }
 
-static void close_socket(struct bound_socket *socket)
-{
-    if (socket->fd < 0)
-        return;
-    if (socket->origin == SOCKET_BOUND && socket->endpoint.address.any.sa_family == AF_UNIX)
-        unlink(socket->endpoint.address.local.sun_path);
-    if (!socket->given)
-        close(socket->fd);
-    socket->fd = -1;
-}
-
 void sockets_close(struct sockets *sockets)
 {
-    for (size_t i = 0; i < sockets->count; i++)
-        close_socket(&sockets->all[i]);
+    for (size_t i = 0; i < sockets->count; i++) {
+        const struct bound_socket *socket = &sockets->all[i];
+        if (socket->fd < 0)
+            continue;
+        if (socket->origin == SOCKET_BOUND && socket->endpoint.address.any.sa_family == AF_UNIX)
+            unlink(socket->endpoint.address.local.sun_path);
+        if (!socket->given)
+            close(socket->fd);
+    }
 }

@@ -8,7 +8,7 @@ enum { STORE_NAME_SIZE = 32 };
 
 struct bound_socket {
     struct endpoint endpoint; /* with the real port */
-    int fd;                   /* -1 once closed */
+    int fd;                   /* -1 if it has not been opened */
     bool given;               /* to a ph_listener, which closes it */
     enum socket_origin origin;
     char store_name[STORE_NAME_SIZE];

@@ -193,8 +193,8 @@ def test_a_stalled_disk_does_not_prevent_a_stop(phased, log, stalled):
     ("pause", "disturbance"),
     [(0, None), (0.0007, None), (0.0007, "closes"), (0.08, "closes"), (0.08, "early bytes")],
 )
-def test_each_request_of_a_crowd_is_timed_from_its_own_arrival(phased, log, pause, disturbance):
-    """Bursts and pauses, while the daemon is frozen. Only short waits are interpolated."""
+def test_each_request_of_a_burst_is_timed_from_its_own_arrival(phased, log, pause, disturbance):
+    """Bursts and pauses, while the daemon is frozen."""
     daemon = phased("--workers", 1, "--access-log", log, "--access-log-format", "json")
     with ExitStack() as stack:
         clients = [stack.enter_context(daemon.connect()) for _ in range(60)]

@@ -125,7 +125,7 @@ PH_API void ph_http_close(ph_http_server *server, ph_fn *on_close);
 PH_API void ph_http_close_connections(ph_http_server *server);
 
 /* The method; the path as sent, not decoded; the query without its "?", or ""; and the value of
- * the first header field of that name in any letter case, or NULL.
+ * the first header of that name in any letter case, or NULL.
  * Thread: the loop's. Ownership: the strings live as long as the request. Errors: none. */
 PH_API const char *ph_request_method(const ph_request *request);
 PH_API const char *ph_request_path(const ph_request *request);
@@ -169,18 +169,19 @@ PH_API bool ph_request_aborted(const ph_request *request);
  * Thread: the loop's. Ownership: the bytes live as long as the request. Errors: none. */
 PH_API const char *ph_request_body(const ph_request *request, size_t *length);
 
-/* Add a header field to the coming response. Date and Content-Length are added for you.
+/* Add a header to the coming response. Date and Content-Length are added for you.
  * Thread:    the loop's.
  * Ownership: name and value are copied.
- * Errors:    -EINVAL for a bad name, a control character, or a field that the server sets itself;
- *            -E2BIG past 16 KiB of fields; -ENOMEM. */
+ * Errors:    -EINVAL for a bad name, a control character, or a header that the server sets itself;
+ *            -E2BIG past 16 KiB of headers; -ENOMEM. */
 PH_API int ph_response_header(ph_request *request, const char *name, const char *value);
 
 /* Answer the request. `content_type` may be NULL. For HEAD, 204 and 304 the body is left out.
  * Thread:    the loop's.
  * Ownership: the body is copied. The request is gone afterwards, whatever the result.
  * Errors:    -EINVAL for a status outside 200 to 599 or a bad type, or -ENOMEM; the client then
- *            gets a 500. A client that has gone is not an error. */
+ *            gets a 500. -EALREADY after ph_response_start, whose response is then aborted. A
+ *            client that has gone is not an error. */
 PH_API int ph_respond(ph_request *request, int status, const char *content_type, const void *body,
                       size_t length);
 
