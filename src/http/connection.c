@@ -107,7 +107,7 @@ static void discount_dropped(struct connection *connection)
     for (struct list *node = connection->unsent.prev; node != &connection->unsent;
          node = node->prev) {
         ph_request *request = container_of(node, ph_request, node);
-        uint64_t share = dropped < request->content_sent ? dropped : request->content_sent;
+        uint64_t share = smaller(dropped, request->content_sent);
         request->content_sent -= share;
         dropped -= share;
     }
@@ -150,7 +150,7 @@ static void refuse_plain_text(struct connection *connection)
     connection->stream.life = LIFE_OPEN;
     connection->stream.ops = &http1_protocol.stream;
     connection->http1.lingers = true;
-    ph_request *request = request_new(connection);
+    ph_request *request = request_new(connection, SPAN(""));
     if (!request)
         return;
     request->closes = true;

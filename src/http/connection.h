@@ -148,12 +148,11 @@ void server_review(void *server);
 void server_release(ph_http_server *server);
 struct span server_date(ph_http_server *server);
 
-/* Returns NULL without memory, having failed the connection. */
-ph_request *request_new(struct connection *connection);
-/* Parses a head into the request. Returns as http_parse_head does, with -413 and -503 besides. */
-ssize_t request_parse(ph_request *request, struct span bytes, struct http_framing *framing);
-/* Copies the head, for a request that outlives the bytes that it was parsed from. */
-void request_retain(ph_request *request);
+/* With a copy of `head`, which may be empty. Returns NULL without memory, having failed the
+ * connection. */
+ph_request *request_new(struct connection *connection, struct span head);
+/* Parses `head_copy`. Returns as http_parse_head does, with -413 and -503 besides. */
+ssize_t request_parse(ph_request *request, struct http_framing *framing);
 /* Returns 0, or the status to refuse the request with. */
 int request_add_content(ph_request *request, struct span content);
 void request_dispatch(ph_request *request, uint64_t arrived_at);

@@ -8,6 +8,7 @@
 enum {
     HEAD_OVERHEAD = 192, /* the status line, and the fields that are added here */
     CHEAP_TO_PARSE = 512,
+    CHEAP_TO_COPY = 2048,
     FIRST_FLIGHT = 8192, /* leaves at once, so a reset that follows cannot overtake it */
 };
 
@@ -158,7 +159,6 @@ static void dispatch(struct connection *connection)
 
 static void expect_content(struct connection *connection, const struct http_framing *framing)
 {
-    request_retain(connection->http1.current);
     connection->http1.state = framing->chunked ? HTTP1_CHUNKS : HTTP1_BODY;
     if (framing->chunked)
         connection->http1.chunked = (struct chunked){0};
@@ -168,6 +168,22 @@ static void expect_content(struct connection *connection, const struct http_fram
         stream_write(&connection->stream, SPAN("HTTP/1.1 100 Continue\r\n\r\n"));
 }
 
+/* A request parses its own copy of its head, whose length is not known beforehand. So it copies a
+ * likely amount, and more if that was too little. Returns NULL if the head is incomplete. */
+static ph_request *parse_head(struct connection *connection, struct span input,
+                              struct http_framing *framing, ssize_t *length)
+{
+    for (size_t copied = input.length <= CHEAP_TO_COPY ? input.length : CHEAP_TO_PARSE;;
+         copied = smaller(4 * copied, input.length)) {
+        ph_request *request = request_new(connection, (struct span){input.data, copied});
+        if (!request || (*length = request_parse(request, framing)) != 0)
+            return request;
+        request_end(request, 0);
+        if (copied == input.length)
+            return NULL;
+    }
+}
+
 /* Returns false if the head is incomplete. */
 static bool take_head(struct connection *connection, struct span *input)
 {
@@ -175,16 +191,12 @@ static bool take_head(struct connection *connection, struct span *input)
         *input = span_skip(*input, 2);
     if (input->length == 0 || span_equals(*input, SPAN("\r")))
         return false;
-    ph_request *request = request_new(connection);
+    struct http_framing framing;
+    ssize_t length;
+    ph_request *request = parse_head(connection, *input, &framing, &length);
+    connection->http1.parsed = request ? 0 : (uint32_t)input->length;
     if (!request)
         return false;
-    struct http_framing framing;
-    ssize_t length = request_parse(request, *input, &framing);
-    connection->http1.parsed = length == 0 ? (uint32_t)input->length : 0;
-    if (length == 0) {
-        request_end(request, 0);
-        return false;
-    }
     connection->http1.current = request;
     list_append(&connection->active, &request->node);
     if (length < 0) {
@@ -374,7 +386,7 @@ static void farewell(struct connection *connection, bool timed_out)
     if (!timed_out || !began_request || answering(connection))
         return;
     if (!connection->http1.current)
-        connection->http1.current = request_new(connection);
+        connection->http1.current = request_new(connection, SPAN(""));
     if (connection->http1.current)
         request_refuse(connection->http1.current, 408, loop_now(connection->server->loop));
 }

@@ -8,16 +8,18 @@
 
 enum { STATUS_CLIENT_LEFT = 499 };
 
-ph_request *request_new(struct connection *connection)
+ph_request *request_new(struct connection *connection, struct span head)
 {
     ph_http_server *server = connection->server;
-    ph_request *request = malloc(sizeof *request);
+    ph_request *request = malloc(sizeof *request + head.length);
     if (!request) {
         stream_fail(&connection->stream, -ENOMEM);
         return NULL;
     }
     server->holds++;
     memset(request, 0, sizeof *request);
+    if (head.length > 0)
+        request->head_copy = (struct buffer){.data = memcpy(request->storage, head.data, head.length), .length = head.length};
     list_init(&request->node);
     request->server = server;
     request->connection = connection;
@@ -32,64 +34,27 @@ static void request_free(ph_request *request)
     struct buffer *buffers[] = {&request->head_copy, &request->joined_fields, &request->strings,
                                 &request->body, &request->added_fields};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
-        if (buffers[i]->data)
+        if (buffers[i]->capacity > 0)
             free(buffers[i]->data);
     server_release(request->server);
     free(request);
 }
 
-/* Room for the copy is made now, so that request_retain cannot fail once a handler has begun. */
-static bool prepare_storage(ph_request *request, const struct http_framing *framing)
+ssize_t request_parse(ph_request *request, struct http_framing *framing)
 {
-    struct buffer *copy = &request->head_copy;
-    if (request->text.length >= copy->capacity && !buffer_reserve(copy, request->text.length))
-        return false;
-    return !framing->repeated_fields ||
-           http_join_repeated(&request->head, framing->repeated_fields, &request->joined_fields);
-}
-
-ssize_t request_parse(ph_request *request, struct span bytes, struct http_framing *framing)
-{
-    enum { LONGEST_HEAD = HTTP_TARGET_MAX + HTTP_HEAD_MAX + 4 };
-    ssize_t length = http_parse_head(bytes, &request->head, framing);
+    ssize_t length = http_parse_head(buffer_span(&request->head_copy), &request->head, framing);
     if (length == 0)
         return 0;
-    size_t seen = bytes.length < LONGEST_HEAD ? bytes.length : LONGEST_HEAD;
-    request->text = (struct span){bytes.data, length > 0 ? (size_t)length : seen};
-    if (!prepare_storage(request, framing)) {
-        request->head = (struct http_head){.method = request->head.method};
-        request->text = (struct span){0};
+    request->has_head = true;
+    if (framing->repeated_fields &&
+        !http_join_repeated(&request->head, framing->repeated_fields, &request->joined_fields))
         return -503;
-    }
     const struct http_limits *limits = &request->server->limits;
     /* A malformed head may lack its last lines, which are the ones that the proxy added. */
     if (length > 0 && limits->trusted_proxies.count > 0)
         forwarded_client(&request->head, &limits->trusted_proxies, &request->client,
                          &request->secure);
     return length > 0 && framing->content_length > limits->max_body ? -413 : length;
-}
-
-static void rebase(struct span *span, struct span from, const char *to)
-{
-    uintptr_t offset = (uintptr_t)span->data - (uintptr_t)from.data;
-    if (span->data && offset <= from.length)
-        span->data = to + offset;
-}
-
-void request_retain(ph_request *request)
-{
-    struct span from = request->text;
-    char *to = request->head_copy.data;
-    if (from.data == to || from.length == 0)
-        return;
-    memcpy(to, from.data, from.length);
-    struct http_head *head = &request->head;
-    struct span *spans[] = {&head->method_text, &head->target, &head->path,   &head->query,
-                            &head->host,        &head->lines,  &request->text};
-    for (size_t i = 0; i < COUNT_OF(spans); i++)
-        rebase(spans[i], from, to);
-    for (size_t i = 0; i < FIELD_COUNT; i++)
-        rebase(&head->fields[i], from, to);
 }
 
 int request_add_content(ph_request *request, struct span content)
@@ -115,7 +80,6 @@ static bool make_strings(ph_request *request)
 {
     const struct span parts[] = {request->head.method_text, request->head.path,
                                  request->head.query};
-    request_retain(request);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         buffer_append(&request->strings, parts[i]);
         buffer_append(&request->strings, SPAN("\0"));
@@ -135,13 +99,11 @@ void request_dispatch(ph_request *request, uint64_t arrived_at)
     request->answers_later = !request->responded;
     if (request->answers_later)
         server_review_soon(server);
-    request_retain(request); /* for the log, and in case it turns out to be slow */
 }
 
 void request_refuse(ph_request *request, int status, uint64_t arrived_at)
 {
     request->closes = true;
-    request_retain(request);
     start(request, arrived_at);
     http_respond_status(request, status, SPAN(""));
 }

@@ -91,9 +91,12 @@ struct ph_request {
     bool has_priority;  /* HTTP/2: its client gave one */
     bool answers_later; /* the handler returned without answering */
     bool with_handler;  /* which must call http_respond before the request can be freed */
-    struct span text;   /* the whole head, which `head` points into */
+    bool has_head; /* it has been parsed */
     struct piece piece; /* content fetched and not yet written */
-    struct buffer head_copy, joined_fields, strings, body, added_fields;
+    /* What `head` points into: for HTTP/1.1 that is `storage`, and then its capacity is 0. */
+    struct buffer head_copy;
+    struct buffer joined_fields, strings, body, added_fields;
+    char storage[];
 };
 
 /* Answers the request, which is then no longer the handler's. It holds the content's owner itself.

@@ -212,7 +212,7 @@ static size_t send_file_piece(struct stream *stream)
 {
     const struct piece *piece = &stream->queue.head->piece;
     off_t offset = (off_t)piece->offset;
-    size_t length = piece->length < WRITE_BUDGET ? piece->length : WRITE_BUDGET;
+    size_t length = smaller(piece->length, WRITE_BUDGET);
     ssize_t result = piece->in_pipe
                          ? splice(piece->fd, NULL, stream->fd, NULL, length, SPLICE_F_NONBLOCK)
                          : sendfile(stream->fd, piece->fd, &offset, length);

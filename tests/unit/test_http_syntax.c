@@ -1,4 +1,5 @@
 /* The HTTP/1.1 parsers, without sockets. */
+#include "base/list.h"
 #include "http/syntax/chunked.h"
 #include "http/syntax/head.h"
 #include "http/syntax/syntax.h"

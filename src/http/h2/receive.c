@@ -3,6 +3,7 @@
 #include "http/h2/session.h"
 
 enum {
+    HEAD_USUAL = 127,
     HEAD_KEPT_MAX = HTTP_TARGET_MAX + HTTP_HEAD_MAX + 8, /* enough for the parser to refuse it */
     HEAD_DECODED_MAX = 8 * HTTP_HEAD_MAX, /* HPACK can make megabytes out of a few frames */
 };
@@ -68,7 +69,7 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
     /* A last GOAWAY that is still queued promises that later streams were not processed. */
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST || http2->said_last_goaway)
         return 0;
-    ph_request *request = request_new(connection);
+    ph_request *request = request_new(connection, SPAN(""));
     if (!request)
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     int32_t id = request->stream_id = frame->hd.stream_id;
@@ -80,7 +81,7 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
     return 0;
 }
 
-static inline __attribute__((always_inline)) void append_line(struct buffer *head,
+static inline void append_line(struct buffer *head,
                                                               struct span first,
                                                               struct span between,
                                                               struct span second, struct span last)
@@ -99,6 +100,7 @@ static void write_request_line(struct http2 *http2)
     struct buffer *head = &http2->heading->head_copy;
     if (head->length > 0)
         return;
+    buffer_reserve(head, HEAD_USUAL); /* a failure is sticky */
     struct span authority = http2->pseudo[PSEUDO_AUTHORITY].text;
     struct span path = http2->pseudo[PSEUDO_PATH].text;
     append_line(head, http2->pseudo[PSEUDO_METHOD].text, SPAN(" "), path.data ? path : authority,
@@ -111,7 +113,6 @@ static void keep_pseudo_field(struct http2 *http2, struct span name, struct pseu
 {
     static const struct span names[PSEUDO_COUNT] = {SPAN_INIT(":method"), SPAN_INIT(":path"),
                                                     SPAN_INIT(":authority")};
-#pragma GCC unroll 3
     for (int i = 0; i < PSEUDO_COUNT; i++) {
         if (span_equals(name, names[i]) && !http2->pseudo[i].holder) {
             nghttp2_rcbuf_incref(value.holder);
@@ -180,7 +181,7 @@ static void end_head_text(struct http2 *http2)
 static int parse_head(ph_request *request, struct http_framing *framing)
 {
     struct buffer *text = &request->head_copy;
-    ssize_t length = text->failed ? -503 : request_parse(request, buffer_span(text), framing);
+    ssize_t length = text->failed ? -503 : request_parse(request, framing);
     request->head.version = HTTP_2;
     if (length <= 0)
         return length < 0 ? (int)-length : 400;
@@ -205,7 +206,7 @@ void http2_answer_complete(struct connection *connection)
         ph_request *request = container_of(node, ph_request, node);
         struct http_framing framing;
         list_append(&connection->active, node);
-        answer(connection, request, request->text.data ? 0 : parse_head(request, &framing));
+        answer(connection, request, request->has_head ? 0 : parse_head(request, &framing));
     }
 }
 
@@ -239,7 +240,7 @@ static int take_frame(nghttp2_session *session, const nghttp2_frame *frame, void
         end_head_text(http2);
     else
         request = nghttp2_session_get_stream_user_data(session, header->stream_id);
-    if (!request || request->dispatched || (!is_head && !request->text.data))
+    if (!request || request->dispatched || (!is_head && !request->has_head))
         return 0;
     if (header->flags & NGHTTP2_FLAG_END_STREAM) {
         list_remove(&request->node);

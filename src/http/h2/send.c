@@ -34,7 +34,6 @@ static nghttp2_nv take_field(struct span *lines)
     };
     struct span name;
     struct span value;
-#pragma GCC unroll 5
     for (size_t i = 0; i < COUNT_OF(common); i++) {
         if (span_starts_with(*lines, common[i].start)) {
             *lines = span_skip(*lines, common[i].start.length);

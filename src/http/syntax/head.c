@@ -67,7 +67,8 @@ static inline bool is_named(struct span token, struct span name)
 
 static int field_named(struct span name)
 {
-    /* Unrolled, this compares the length with constants. */
+    /* Unrolled, this compares the length with constants. Without this file's unrolling, a pipelined
+     * request with a browser's headers takes 11% more instructions. */
 #pragma GCC unroll 32
     for (int field = 0; field < FIELD_OTHER; field++)
         if (is_named(name, field_names[field]))

@@ -28,8 +28,7 @@ enum http_field {
 
 enum { HTTP_TARGET_MAX = 8192, HTTP_HEAD_MAX = 32768 };
 
-/* Spans stay valid until the response, though they move when a handler returns without one: read
- * them from here each time. */
+/* The spans point into the bytes that were parsed. */
 struct http_head {
     struct span method_text;
     struct span target;              /* path and query */
