@@ -106,7 +106,7 @@ static void discount_dropped(struct connection *connection)
     uint64_t dropped = stream_unsent(&connection->stream);
     for (struct list *node = connection->unsent.prev; node != &connection->unsent;
          node = node->prev) {
-        ph_request *request = container_of(node, ph_request, node);
+        ph_request *request = request_of(node);
         uint64_t share = smaller(dropped, request->content_sent);
         request->content_sent -= share;
         dropped -= share;

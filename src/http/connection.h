@@ -42,7 +42,6 @@ struct ph_http_server {
 
     struct clients clients;
     size_t holds; /* connections and requests that are not freed yet */
-    struct http2_shared *http2;
 
     time_t date_time;
     char date[HTTP_DATE_LENGTH];
@@ -92,7 +91,6 @@ struct protocol {
 
 /* Switches the connection to HTTP/2. Returns 0 or -ENOMEM. */
 int http2_start(struct connection *connection);
-void http2_shared_free(struct http2_shared *shared);
 
 static inline struct connection *connection_of(struct stream *stream)
 {

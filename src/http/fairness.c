@@ -188,7 +188,8 @@ static size_t memory_of_requests(const struct list *requests)
     size_t bytes = 0;
     list_each (node, requests) {
         const ph_request *request = request_of(node);
-        bytes += sizeof *request + larger(request->head_copy.capacity, request->head_copy.length) + request->joined_fields.capacity;
+        bytes += sizeof *request + larger(request->head_copy.capacity, request->head_copy.length) +
+                 request->joined_fields.capacity;
         bytes += request->stream_id ? NGHTTP2_STREAM_BYTES : 0;
         if (request->piece.is_private)
             bytes += request->piece.length;

@@ -19,7 +19,8 @@ ph_request *request_new(struct connection *connection, struct span head)
     server->holds++;
     memset(request, 0, sizeof *request);
     if (head.length > 0)
-        request->head_copy = (struct buffer){.data = memcpy(request->storage, head.data, head.length), .length = head.length};
+        request->head_copy = (struct buffer){
+            .data = memcpy(request->storage, head.data, head.length), .length = head.length};
     list_init(&request->node);
     request->server = server;
     request->connection = connection;

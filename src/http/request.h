@@ -91,7 +91,7 @@ struct ph_request {
     bool has_priority;  /* HTTP/2: its client gave one */
     bool answers_later; /* the handler returned without answering */
     bool with_handler;  /* which must call http_respond before the request can be freed */
-    bool has_head; /* it has been parsed */
+    bool has_head;      /* it has been parsed */
     struct piece piece; /* content fetched and not yet written */
     /* What `head` points into: for HTTP/1.1 that is `storage`, and then its capacity is 0. */
     struct buffer head_copy;

@@ -146,7 +146,6 @@ void http_server_discard(ph_http_server *server)
 {
     free_timer(server->alarm);
     free_timer(server->review);
-    http2_shared_free(server->http2);
     ph_tls_release(server->tls);
     clients_destroy(&server->clients);
     free(server->api_memory);

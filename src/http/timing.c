@@ -13,11 +13,6 @@ static uint64_t take(uint64_t *budget, uint64_t wanted)
     return taken;
 }
 
-static uint64_t since(uint64_t start, uint64_t now)
-{
-    return now > start ? now - start : 0;
-}
-
 void timing_response_begins(ph_request *request, uint64_t now)
 {
     request->responded_at = larger(now, request->started_at);
@@ -30,7 +25,7 @@ static void add_client_wait(struct list *requests, uint64_t start, uint64_t end)
     list_each (node, requests) {
         ph_request *request = request_of(node);
         if (request->responded && !request->source_waits)
-            request->client_wait += since(larger(start, request->responded_at), end);
+            request->client_wait += ns_between(larger(start, request->responded_at), end);
     }
 }
 
@@ -48,7 +43,7 @@ void timing_count_client_wait(struct connection *connection, uint64_t until)
 static struct request_stages stages_until(const ph_request *request, uint64_t now)
 {
     struct request_stages stages = {.handshake = request->handshake_time};
-    uint64_t rest = since(request->arrived_at, now);
+    uint64_t rest = ns_between(request->arrived_at, now);
     stages.disk = take(&rest, request->disk_time);
     stages.pool = take(&rest, request->pool_wait);
     if (!request->responded) {
@@ -57,7 +52,7 @@ static struct request_stages stages_until(const ph_request *request, uint64_t no
         return stages;
     }
     stages.loop = take(&rest, request->loop_wait);
-    uint64_t open_wait = request->source_waits ? since(request->source_waits_since, now) : 0;
+    uint64_t open_wait = request->source_waits ? ns_between(request->source_waits_since, now) : 0;
     if (length_unknown(request))
         take(&rest, request->source_wait + open_wait);
     else
@@ -79,7 +74,7 @@ static void note_slow(ph_request *request, struct request_stages stages, int sta
     uint64_t total = total_of(&stages);
     if (request->responded && request->answers_later && !request->mount)
         stages.handler =
-            take(&stages.loop, since(request->started_at - request->arrived_at, stages.loop));
+            take(&stages.loop, ns_between(request->started_at - request->arrived_at, stages.loop));
     struct slow_request slow = {
         .path = request->head.path,
         .host = request->head.host,

@@ -81,10 +81,8 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
     return 0;
 }
 
-static inline void append_line(struct buffer *head,
-                                                              struct span first,
-                                                              struct span between,
-                                                              struct span second, struct span last)
+static inline void append_line(struct buffer *head, struct span first, struct span between,
+                               struct span second, struct span last)
 {
     size_t length = first.length + between.length + second.length + last.length;
     char *out = head->length < HEAD_KEPT_MAX ? buffer_reserve(head, length) : NULL;
@@ -203,7 +201,7 @@ void http2_answer_complete(struct connection *connection)
 {
     struct http2 *http2 = connection->http2;
     for (struct list *node; (node = list_shift(&http2->complete));) {
-        ph_request *request = container_of(node, ph_request, node);
+        ph_request *request = request_of(node);
         struct http_framing framing;
         list_append(&connection->active, node);
         answer(connection, request, request->has_head ? 0 : parse_head(request, &framing));

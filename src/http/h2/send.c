@@ -107,7 +107,7 @@ static void take_turns(nghttp2_session *session, int32_t stream_id)
 void http2_respond(struct connection *connection, ph_request *request, const struct span *fields)
 {
     enum { ADDED_FIELDS = 3, SHORTEST_LINE = 4 };
-    struct buffer *array = &connection->server->http2->field_array;
+    struct buffer *array = &connection->http2->shared->field_array;
     size_t most = ADDED_FIELDS;
     for (int i = 0; i < RESPONSE_FIELD_BLOCKS; i++)
         most += fields[i].length / SHORTEST_LINE;

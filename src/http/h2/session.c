@@ -6,24 +6,29 @@
 /* Frames that a client may make us queue, beyond its responses, before we stop reading. */
 enum { CONTROL_FRAMES_MAX = 256 };
 
-void http2_shared_free(struct http2_shared *shared)
+static void free_shared(struct attachment *attachment)
 {
-    if (!shared)
-        return;
+    struct http2_shared *shared = container_of(attachment, struct http2_shared, attachment);
     nghttp2_session_callbacks_del(shared->callbacks);
     nghttp2_option_del(shared->options);
     buffer_free(&shared->field_array);
     free(shared);
 }
 
-static struct http2_shared *shared_new(void)
+/* Returns NULL without memory. */
+static struct http2_shared *shared_of(ph_loop *loop)
 {
+    struct attachment *attached = loop_attachment(loop, free_shared);
+    if (attached)
+        return container_of(attached, struct http2_shared, attachment);
     struct http2_shared *shared = calloc(1, sizeof *shared);
-    if (!shared || nghttp2_session_callbacks_new(&shared->callbacks) ||
-        nghttp2_option_new(&shared->options)) {
-        http2_shared_free(shared);
+    if (!shared)
+        return NULL;
+    if (nghttp2_session_callbacks_new(&shared->callbacks) || nghttp2_option_new(&shared->options)) {
+        free_shared(&shared->attachment);
         return NULL;
     }
+    loop_attach(loop, &shared->attachment, free_shared);
     http2_set_receive_callbacks(shared->callbacks);
     http2_set_send_callbacks(shared->callbacks);
     nghttp2_option_set_builtin_recv_extension_type(shared->options, NGHTTP2_PRIORITY_UPDATE);
@@ -35,7 +40,9 @@ static struct http2_shared *shared_new(void)
 
 static int new_session(struct connection *connection, struct http2 *http2)
 {
-    struct http2_shared *shared = connection->server->http2;
+    struct http2_shared *shared = http2->shared = shared_of(connection->server->loop);
+    if (!shared)
+        return -ENOMEM;
     nghttp2_mem memory = http2_memory_init(&http2->memory);
     return nghttp2_session_server_new3(&http2->session, shared->callbacks, connection,
                                        shared->options, &memory);
@@ -96,7 +103,7 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
 static bool waits_for_server(const struct connection *connection)
 {
     list_each (node, &connection->active) {
-        const ph_request *request = container_of(node, ph_request, node);
+        const ph_request *request = request_of(node);
         if (request->dispatched && (!request->responded || request->source_waits))
             return true;
     }
@@ -185,9 +192,7 @@ static const struct protocol http2_protocol = {
 int http2_start(struct connection *connection)
 {
     ph_http_server *server = connection->server;
-    if (!server->http2)
-        server->http2 = shared_new();
-    struct http2 *http2 = server->http2 ? calloc(1, sizeof *http2) : NULL;
+    struct http2 *http2 = calloc(1, sizeof *http2);
     if (!http2 || new_session(connection, http2)) {
         free_http2(http2);
         return -ENOMEM;

@@ -7,8 +7,9 @@
 #include <errno.h>
 #include <nghttp2/nghttp2.h>
 
-/* One per server. */
+/* One per loop. */
 struct http2_shared {
+    struct attachment attachment;
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *options;
     struct buffer field_array; /* the nghttp2_nv of the response being submitted */
@@ -18,6 +19,7 @@ enum pseudo_field { PSEUDO_METHOD, PSEUDO_PATH, PSEUDO_AUTHORITY, PSEUDO_COUNT }
 
 struct http2 {
     nghttp2_session *session;
+    struct http2_shared *shared;
     /* Requests that ended in the bytes being parsed. Answering them together afterwards keeps each
      * stage's code in the CPU's cache, and spares the work for one that is reset at once. */
     struct list complete;

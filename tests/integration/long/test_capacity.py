@@ -207,7 +207,6 @@ def test_past_a_limit_the_refusal_is_quick_under_a_memory_cap(phased, kind):
     seconds_to_answer(daemon)
 
 
-@test_mounts.pytestmark
 def test_a_mount_that_hangs_for_good(phased, root, mounts):  # noqa: F811
     mount = mounts.slow(root / "remote")
     daemon = phased("--workers", 1, "--stop-timeout", "1s", prefix=mounts.enter)
