@@ -13,7 +13,9 @@ enum {
     /* What a connection may always hold: enough for a download at its smallest allowance. */
     MEMORY_PER_CONNECTION = 64 * 1024,
     MEMORY_PER_SERVER = 32 * 1024 * 1024, /* for what its connections hold beyond that */
+    /* Estimates of the state that others keep for a request. */
     NGHTTP2_STREAM_BYTES = 512,
+    SOURCE_BYTES = 1024,
 };
 
 #define STUCK_AFTER NS_PER_S
@@ -191,6 +193,7 @@ static size_t memory_of_requests(const struct list *requests)
         bytes += sizeof *request + larger(request->head_copy.capacity, request->head_copy.length) +
                  request->joined_fields.capacity;
         bytes += request->stream_id ? NGHTTP2_STREAM_BYTES : 0;
+        bytes += request->source ? SOURCE_BYTES : 0;
         if (request->piece.is_private)
             bytes += request->piece.length;
         else if (request->source_waits && !length_unknown(request))

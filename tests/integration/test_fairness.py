@@ -181,7 +181,8 @@ def check_clients_that_stop_reading(daemon, root, count, protocol, streams, wind
             some = (paths * 2)[number % len(paths) :][:streams]
             stack.enter_context(slow_reader(daemon, protocol, some, window))
         wait_until_nothing_moves(daemon)
-        wait_until(lambda: private_mib(daemon) - before < count / 10, "100 KiB for each client")
+        most = 4 + 96 * count / 1000  # some of it is shared among the clients
+        wait_until(lambda: private_mib(daemon) - before < most, f"less than {most} MiB")
         print(
             f"{count} clients, {protocol}, window {window}: {private_mib(daemon) - before:.0f} MiB"
         )

@@ -4,7 +4,7 @@
 enum {
     FRAME_HEADER_LENGTH = 9,
     FRAME_CONTENT_MAX = 16 * 1024 - FRAME_HEADER_LENGTH, /* so that a frame fills one TLS record */
-    SHARES_MAX = 8,
+    SHARES_MAX = 16,
 };
 
 static nghttp2_nv field_of(struct span name, struct span value)
