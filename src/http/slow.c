@@ -13,11 +13,13 @@ enum {
     KIB = 1024,
     /* The server is expected to supply a response at 10 MB/s or more... */
     SERVER_NS_PER_KIB = 100 * 1000,
-    /* ...and a client to take it at 32 KB/s, though it may do so in bursts some seconds apart. */
-    CLIENT_MS_PER_KIB = 32,
-    CLIENT_CREDIT_MAX_MS = 4000,
-    /* Under 500 KB/s it crawls. */
-    CRAWLING_MS_PER_KIB = 2,
+    /* ...and a client is stuck under 32 KB/s, and crawls under 250 KB/s. */
+    STUCK_MS_PER_KIB = 32,
+    CRAWLING_MS_PER_KIB = 4,
+    /* A client that limits its rate, or a video player, takes megabytes and then pauses. */
+    CREDIT_MAX_MS = 60000,
+    /* A client's kernel may take this much though nothing is ever read. */
+    UNREAD_KIB = 256,
 };
 
 enum { STATE_PAGE = 1, STATE_BUSY = 2 };
@@ -43,25 +45,34 @@ static uint64_t take_new(uint32_t *counted_ms, uint64_t total)
     return fresh;
 }
 
-/* Each byte that the client takes earns it time, and waiting for it spends that time. The first
- * look only sets the mark, because the client's buffer fills at once however slowly it reads. */
+/* Each byte that the client takes earns it time, and waiting for it spends that time. Returns
+ * whether it had enough. */
+static bool spend_credit(uint16_t *credit_ms, uint64_t earned_ms, uint64_t waited_ms)
+{
+    uint64_t credit = *credit_ms + earned_ms;
+    *credit_ms = (uint16_t)smaller(ns_between(waited_ms, credit), CREDIT_MAX_MS);
+    return credit >= waited_ms;
+}
+
+/* The first look only sets the mark: the connection's earlier bytes may be other responses'. */
 static enum slow_wait judge_client(const struct slow_request *request,
                                    struct slow_progress *progress, uint64_t waited_ms)
 {
     if (request->status || !waited_ms)
-        return progress->client_judged ? progress->client_pace : SLOW_TRANSFER;
+        return progress->client_seen ? progress->client_pace : SLOW_TRANSFER;
     uint32_t acknowledged_kib = (uint32_t)(request->acknowledged / KIB);
     uint64_t taken_kib = (uint32_t)(acknowledged_kib - progress->acknowledged_kib);
+    if (!progress->client_seen) {
+        taken_kib =
+            ns_between(UNREAD_KIB, smaller(request->acknowledged, request->body_sent) / KIB);
+        waited_ms = 0;
+    }
     progress->acknowledged_kib = acknowledged_kib;
-    progress->client_judged = progress->client_seen;
     progress->client_seen = true;
-    if (!progress->client_judged)
-        return SLOW_TRANSFER;
-    uint64_t credit = progress->credit_ms + taken_kib * CLIENT_MS_PER_KIB;
-    progress->credit_ms = (uint16_t)smaller(ns_between(waited_ms, credit), CLIENT_CREDIT_MAX_MS);
-    progress->client_pace = credit < waited_ms                            ? SLOW_CLIENT
-                            : taken_kib * CRAWLING_MS_PER_KIB < waited_ms ? SLOW_CRAWLING
-                                                                          : SLOW_TRANSFER;
+    bool moves = spend_credit(&progress->stuck_credit_ms, taken_kib * STUCK_MS_PER_KIB, waited_ms);
+    bool keeps_up =
+        spend_credit(&progress->crawling_credit_ms, taken_kib * CRAWLING_MS_PER_KIB, waited_ms);
+    progress->client_pace = keeps_up ? SLOW_TRANSFER : moves ? SLOW_CRAWLING : SLOW_CLIENT;
     return progress->client_pace;
 }
 

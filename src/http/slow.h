@@ -40,10 +40,10 @@ struct slow_request {
 struct slow_progress {
     uint32_t loop_ms, handshake_ms, pool_ms, disk_ms, handler_ms, client_ms, until_response_ms;
     uint32_t sent_kib, acknowledged_kib;
-    uint16_t credit_ms;  /* how long the client may pause before it counts as slow */
-    uint8_t counted_as;  /* a bit for each slow_wait */
-    uint8_t client_pace; /* the slow_wait that its last judged wait was, if `client_judged` */
-    bool client_seen, client_judged;
+    uint16_t stuck_credit_ms, crawling_credit_ms; /* how long the client may pause */
+    uint8_t counted_as;                           /* a bit for each slow_wait */
+    uint8_t client_pace;                          /* a slow_wait, once `client_seen` */
+    bool client_seen;
 };
 
 struct meter;

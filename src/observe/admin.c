@@ -60,7 +60,7 @@ struct admin_summary admin_summarize(ph_admin *admin)
         const struct meter *meter = observer_meter(observer, worker);
         summary.connections += loop_connections(observer->workers[worker].loop);
         summary.blocked_workers += meter_stuck_for(meter) >= observer_threshold(observer);
-        for (int cause = 0; cause < CAUSE_ALL; cause++)
+        for (int cause = 0; cause < CAUSE_COUNT; cause++)
             summary.stalls += counter_get(&meter->stalls.count[cause]);
     }
     return summary;

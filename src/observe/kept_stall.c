@@ -97,7 +97,7 @@ bool kept_stall_as_row(const struct kept_stall *kept, stall_visitor *visit, void
         .stack = stack.data,
         .timeline = timeline.data,
     };
-    for (int cause = 0; cause < CAUSE_ALL; cause++)
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
         row.cause_us[cause] = stall->cause_ns[cause] / NS_PER_US;
     bool whole = !phases.failed && !stack.failed && !timeline.failed;
     if (whole)

@@ -127,11 +127,11 @@ static void write_stalls(struct writer *writer, const struct series *series, int
     const struct stall_watch *stalls = &loop_meter(series->loop)->stalls;
     size_t before = writer->labels.length;
     const counter *figures = variant == SECONDS ? stalls->ns : stalls->count;
-    for (enum stall_cause cause = 0; cause < CAUSE_ALL; cause++, writer->labels.length = before) {
+    for (enum stall_cause cause = 0; cause < CAUSE_COUNT; cause++, writer->labels.length = before) {
         if (cause != broad_cause(cause))
             continue;
         uint64_t sum = 0;
-        for (enum stall_cause part = 0; part < CAUSE_ALL; part++)
+        for (enum stall_cause part = 0; part < CAUSE_COUNT; part++)
             sum += broad_cause(part) == cause ? counter_get(&figures[part]) : 0;
         add_label(writer, "cause=", stall_cause_name(cause));
         write_value(writer, "", sum, variant == SECONDS ? NS_PER_S : 1);

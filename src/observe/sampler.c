@@ -161,7 +161,7 @@ static void read_counters(struct sampler *sampler, size_t worker, struct sample 
     struct worker_times times = system_view_worker(sampler->system, worker);
     uint64_t totals[COL_COUNT] = {
         [COL_CPU] = times.cpu_ns / NS_PER_US, [COL_RUN_QUEUE] = times.run_queue_ns / NS_PER_US};
-    for (int cause = 0; cause < CAUSE_ALL; cause++)
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
         totals[COL_STALLED] += counter_get(&meter->stalls.ns[cause]) / NS_PER_US;
     if (http)
         read_http(http, totals);

@@ -54,7 +54,7 @@ void series_refresh(struct series *series, uint64_t now)
     for (int phase = 0; phase < PHASE_COUNT; phase++)
         read[AT_CALLBACKS + phase] = counter_get(&meter->callbacks[phase]);
     read[AT_ITERATIONS] = counter_get(&meter->iterations);
-    for (int cause = 0; cause < CAUSE_ALL; cause++)
+    for (int cause = 0; cause < CAUSE_COUNT; cause++)
         read[AT_STALLS] += counter_get(&meter->stalls.count[cause]);
     raise_to(series->latest, read, COUNT_OF(read));
 

@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import signal
+import socket
 import sqlite3
 import stat
 import time
@@ -95,21 +96,25 @@ def test_stalls_can_be_paged(start):
     assert set(everything) <= set(seen) and len(seen) == len(set(seen))
 
 
-def test_a_stall_that_ends_in_an_abort_is_there_afterwards(start, state):
-    daemon = start()
+def test_a_stall_that_ends_in_the_watchdogs_abort_is_there_afterwards(start, state, writable):
+    manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    manager.bind(str(writable / "notify"))
+    (writable / "notify").chmod(0o777)
+    watchdog = {"NOTIFY_SOCKET": str(writable / "notify"), "WATCHDOG_USEC": "3000000"}
+    daemon = start(env=watchdog, prefix=["prlimit", "--core=0"])
     wait_until(lambda: file_is_ok(daemon), "the file")
     body = "busy 9000\n"
-    with Connection(daemon.admin_port) as connection:
+    with manager, Connection(daemon.admin_port) as connection:
         head = f"POST /scenario HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"
         connection.send(f"{head}\r\n{body}")
-        wait_until(lambda: query(state, "SELECT 1 FROM stalls WHERE us > 1e6"), "the stall")
+        wait_until(lambda: query(state, "SELECT 1 FROM events"), "the withheld ping")
         killed_at = time.time()
-        daemon.signal(signal.SIGKILL)
+        daemon.signal(signal.SIGABRT)
         daemon.wait()
     answer = json.loads(phasectl("why", "--json", "--state-dir", state, "5m").stdout)
     assert answer["cause"] == "callback"
     assert answer["stalls"][0]["unfinished"] and answer["stalls"][0]["stack"]
-    assert answer["events"][-1]["event"] == "crash"
+    assert [event["event"] for event in answer["events"]] == ["start", "watchdog", "crash"]
     assert killed_at - seconds_of(answer["events"][-1]["time"]) < 5
     assert "it never ended" in phasectl("why", "--state-dir", state, "5m").stdout
 

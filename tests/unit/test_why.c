@@ -92,7 +92,7 @@ static void each_kind_of_second_gets_its_cause(void **state)
     const struct {
         const char *story;
         const struct second_told *before; /* for ten seconds; NULL for none */
-        int seconds;
+        int64_t seconds;
         struct second_told told;
         enum why_cause cause;
     } cases[] = {

@@ -7,15 +7,15 @@
 /* In the order in which they are given up. */
 static const struct layer {
     const char *name; /* in the table `dropped` */
-    int step;
     const char *condition;
+    int step;
     bool has_details;
     int64_t always_kept;
 } layers[] = {
-    {DROPPED_QUIET_SECONDS, STEP_SECOND, "worker = -1 AND NOT notable", false, MS_PER_HOUR},
-    {DROPPED_WORKER_MINUTES, STEP_MINUTE, "worker >= 0", false, MS_PER_HOUR},
-    {DROPPED_SECONDS, STEP_SECOND, "worker = -1", true, 10 * MS_PER_MINUTE},
-    {DROPPED_MINUTES, STEP_MINUTE, "worker = -1", true, MS_PER_HOUR},
+    {DROPPED_QUIET_SECONDS, "worker = -1 AND NOT notable", STEP_SECOND, false, MS_PER_HOUR},
+    {DROPPED_WORKER_MINUTES, "worker >= 0", STEP_MINUTE, false, MS_PER_HOUR},
+    {DROPPED_SECONDS, "worker = -1", STEP_SECOND, true, 10 * MS_PER_MINUTE},
+    {DROPPED_MINUTES, "worker = -1", STEP_MINUTE, true, MS_PER_HOUR},
 };
 
 /* Runs a query that is made with sqlite3_mprintf, and frees it. */

@@ -53,7 +53,7 @@ static struct stall_row read_row(const struct database *db, sqlite3_stmt *rows)
     row.callbacks = db_count(rows, column++);
     row.request = db_text(rows, column++);
     struct span cause_name = span_of(db_text(rows, column++));
-    for (enum stall_cause cause = 0; cause < CAUSE_ALL; cause++) {
+    for (enum stall_cause cause = 0; cause < CAUSE_COUNT; cause++) {
         row.cause_us[cause] = db_count(rows, column++);
         if (span_equals(cause_name, span_of(stall_cause_name(cause))))
             row.cause = cause;
@@ -85,9 +85,9 @@ void stall_row_format(struct buffer *out, const struct stall_row *row)
     format_flag(out, ",\"request_waited\":", row->request_waited);
     format_string(out, ",\"cause\":", stall_cause_name(broad_cause(row->cause)));
     format_string(out, ",\"exact_cause\":", stall_cause_name(row->cause));
-    for (enum stall_cause cause = 0; cause < CAUSE_ALL; cause++) {
+    for (enum stall_cause cause = 0; cause < CAUSE_COUNT; cause++) {
         uint64_t us = 0;
-        for (enum stall_cause part = 0; part < CAUSE_ALL; part++)
+        for (enum stall_cause part = 0; part < CAUSE_COUNT; part++)
             us += part == cause || broad_cause(part) == cause ? row->cause_us[part] : 0;
         buffer_printf(out, ",\"%s_ms\":", stall_cause_name(cause));
         format_decimal(out, "", us, US_PER_MS);

@@ -9,7 +9,7 @@ struct stall_row {
     bool in_progress, unfinished; /* the latter if its run ended first */
     enum stall_cause cause;
     bool request_waited; /* the request is one that was delayed, and not the cause */
-    uint64_t us, callback_us, cause_us[CAUSE_ALL];
+    uint64_t us, callback_us, cause_us[CAUSE_COUNT];
     uint64_t callbacks, delayed_requests, stack_samples;
     const char *phase, *callback, *request, *syscall;
     const char *phases, *stack, *timeline; /* JSON */

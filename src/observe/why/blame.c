@@ -37,7 +37,7 @@ struct inquiry {
 
     bool saturated, own_work; /* the latter if the worker's load, not its neighbours, is to blame */
     enum why_cause work;      /* which load */
-    double stalled[CAUSE_ALL], stalled_for[WHY_DOWN];
+    double stalled[CAUSE_COUNT], stalled_for[WHY_DOWN];
     double longest_stall, held, weights[WHY_DOWN];
 };
 
@@ -169,7 +169,7 @@ static void weigh_stalls(struct inquiry *inquiry)
         const struct stall *stall = &blamed->stall;
         enum why_cause cause = cause_of_stall(inquiry, stall);
         double whole = (double)stall->duration;
-        for (int part = 0; part < CAUSE_ALL; part++)
+        for (int part = 0; part < CAUSE_COUNT; part++)
             inquiry->stalled[part] += (double)stall->cause_ns[part] * (double)blamed->fresh / whole;
         inquiry->stalled_for[cause] += (double)blamed->fresh;
         inquiry->weights[cause] += whole * whole;

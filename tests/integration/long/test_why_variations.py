@@ -5,6 +5,7 @@
 import os
 import random
 import time
+from contextlib import ExitStack
 
 import pytest
 
@@ -42,6 +43,20 @@ def test_two_causes(stage, pair):
 
 def test_downloads_that_begin_to_crawl(stage):
     stage_and_ask(stage, [incidents.CrawlingClients()], calm_seconds=6)
+
+
+@pytest.mark.parametrize("rate", ["400K", "1M", "5M"])
+def test_a_crowd_of_steady_downloads_is_no_cause(stage, rate):
+    daemon = stage.start()
+    time.sleep(6)
+    since = time.time()
+    with ExitStack() as stack:
+        for _ in range(8):
+            url = daemon.url("/video/film.mp4")
+            stack.enter_context(stage.program("curl", "-s", "--limit-rate", rate, url))
+        time.sleep(20)
+    causes = stage.why(since, time.time())["causes"]
+    assert {cause["cause"] for cause in causes} & {"slow_clients", "disk"} == set(), causes
 
 
 def test_ordinary_mixed_load_has_no_incident(stage):
