@@ -1,4 +1,5 @@
 /* /metrics, in Prometheus's text format. */
+#include "http/server.h"
 #include "observe/observer.h"
 
 /* Bounds are powers of two in nanoseconds, and so edges of the meter's buckets: every count is
