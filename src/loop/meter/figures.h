@@ -63,14 +63,11 @@ static inline void histogram_add(struct histogram *histogram, uint64_t ns, uint6
     counter_add(&histogram->sum, ns * count);
 }
 
-#define STATUS_CODE_LIMIT 600
-
 enum figure_kind {
     FIGURE_COUNTER,
     FIGURE_GAUGE,
     FIGURE_HISTOGRAM, /* a struct histogram, shown in seconds */
     FIGURE_ARRAY,     /* counters, which the report labels by their index */
-    FIGURE_BY_STATUS = FIGURE_ARRAY,
 };
 
 /* One series on /metrics. Rows of one name are adjacent, and only the first needs help. */
