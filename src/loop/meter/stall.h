@@ -22,8 +22,7 @@ enum stall_cause {
     CAUSE_DESCHEDULED,
     CAUSE_THROTTLED,
     CAUSE_STOPPED,
-    CAUSE_COUNT,
-    CAUSE_ALL = CAUSE_COUNT
+    CAUSE_COUNT
 };
 
 /* As in metrics, such as "cpu". */
