@@ -43,6 +43,8 @@ include src/http/log/local.mk
 include src/files/site/local.mk
 include src/files/compress/local.mk
 include src/files/local.mk
+include src/observe/system/local.mk
+include src/observe/stacks/local.mk
 include src/observe/local.mk
 include src/observe/dashboard/local.mk
 include src/scenario/local.mk

@@ -28,5 +28,3 @@ check_PROGRAMS += tests/unit/test_watch tests/unit/test_work
 tests_unit_test_watch_LDADD = $(UNIT_LIBS)
 tests_unit_test_work_LDADD = $(UNIT_LIBS)
 
-include src/observe/system/local.mk
-include src/observe/stacks/local.mk
