@@ -52,7 +52,7 @@ static void run_rounds(struct run *run, const struct statement *repeat, uint32_t
 {
     for (; rounds > 0 && repeat->size > 1 && !scope->left && run_continues(run); rounds--)
         execute(run, repeat, repeat + 1, scope);
-    if (scope->rounds)
+    if (scope->rounds && scope->left)
         scope->rounds[repeat->loops] = rounds;
 }
 
