@@ -18,7 +18,7 @@ const { withEngine } = require('./engines.cjs');
 const { translate, MODELS } = require('./oracle.cjs');
 const { generate, fileName } = require('./generate.cjs');
 
-const BROWSER_ATTEMPTS = 3;
+const BROWSER_ATTEMPTS = 10;
 const USAGE = "usage: compare.cjs --runner 'COMMAND' [--model NAME] [--generated N] [--seed S] [--timeout SECONDS] [DIR...]";
 
 function usageError(cause) {
