@@ -197,6 +197,15 @@ def test_a_failing_disk_gives_500_or_a_close(phased, root, mounts):
         assert fetch.finish() == b""
 
 
+def test_a_server_that_opens_a_file_but_denies_the_read_costs_no_descriptor(phased, root, mounts):
+    mounts.slow(root / "slow")
+    daemon = phased(prefix=mounts.enter)
+    before = daemon.open_files()
+    for number in range(40):
+        assert daemon.get(f"/slow/denied-{number}.bin").status == 403
+    wait_until(lambda: daemon.open_files() < before + 20, "the files to be closed")
+
+
 def test_a_local_mount_shows_at_once_and_then_needs_no_pool(phased, root, mounts):
     write_file(root / "memory/file", "under")
     daemon = phased("--workers", 1, prefix=mounts.enter)

@@ -208,7 +208,9 @@ static int find_file(struct search *search, enum coding coding)
              coding_names[coding].suffix);
     file->fd = open_name(search, 0);
     file->error = file->fd < 0 ? plain_error(file->fd) : examine(search, coding);
-    if (file->error == -EACCES) { /* a folder needs no right to read it */
+    if (file->error == -EACCES && file->fd >= 0) { /* a server may deny only the read */
+        lookup->folder_denied = false;
+    } else if (file->error == -EACCES) { /* a folder needs no right to read it */
         file->fd = open_name(search, DISK_FOLDER);
         file->error = file->fd < 0 ? -EACCES : -EISDIR;
         lookup->folder_denied = file->fd == -EACCES;
