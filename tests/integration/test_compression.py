@@ -2,12 +2,16 @@
 
 import os
 import random
+import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
+from fetchers import let_stamps_settle
 from harness import run, wait_until, write_file
+from test_daemon import in_cgroup
 from unpacking import SUFFIXES, pack, plain_body, prose
 
 BROWSER = {"Accept-Encoding": "gzip, deflate, br, zstd"}
@@ -318,3 +322,31 @@ def test_clients_that_leave_and_a_stop_while_it_compresses(phased, root):
             connection.send("GET /big.json HTTP/1.1\r\nHost: a\r\nAccept-Encoding: gzip\r\n\r\n")
     assert daemon.phasectl("reload").returncode == 0
     daemon.stop()
+
+
+@pytest.mark.skipif(run("unshare", "--mount", "true").returncode != 0, reason="needs mounts")
+def test_a_burst_of_small_files_keeps_to_the_budget_of_a_cpu_quota(phased, root, folder):
+    """Half a CPU gives quick forms 5 ms at once, and a sixteenth of the time from then on."""
+    text, count = prose(32_000), 250
+    for n in range(count):
+        write_file(root / f"{n}.js", text)
+    let_stamps_settle()
+    daemon = phased(prefix=in_cgroup(folder, "50000 100000", "max"))
+    with ExitStack() as stack:
+        connections = [stack.enter_context(daemon.connect()) for _ in range(count)]
+        for n, connection in enumerate(connections):
+            assert connection.get(f"/{n}.js").body == text
+        daemon.signal(signal.SIGSTOP)
+        for n, connection in enumerate(connections):
+            connection.send(f"GET /{n}.js HTTP/1.1\r\nHost: a\r\nAccept-Encoding: br\r\n\r\n")
+        began = time.monotonic()
+        daemon.signal(signal.SIGCONT)
+        responses = [connection.read_response() for connection in connections]
+        metrics = daemon.metrics()
+        allowed = 0.005 + (time.monotonic() - began) / 16
+    assert all(plain_body(response) == text for response in responses)
+    done = metrics.sum("phased_compress_jobs_total", kind="quick")
+    assert done > 0
+    assert metrics.sum("phased_compress_responses_total", result="busy") == count - done
+    spent = metrics.sum("phased_compress_cpu_seconds_total")
+    assert spent - spent / done <= 2 * allowed  # the job that overdraws the budget is finished

@@ -84,6 +84,14 @@ bool queue_admits(enum work_queue queue, uint64_t size)
     return admits;
 }
 
+bool queue_is_overdrawn(const struct compress_job *job)
+{
+    pthread_mutex_lock(&lock);
+    bool overdrawn = refill(job->queue)->credit < 0;
+    pthread_mutex_unlock(&lock);
+    return overdrawn;
+}
+
 /* Returns how long the budget needs to get back to zero. */
 static uint64_t charge(struct compress_job *job)
 {

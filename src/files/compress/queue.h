@@ -26,6 +26,8 @@ void queues_configure(const struct compress_limits *limits);
 bool queue_admits(enum work_queue queue, uint64_t size);
 /* Runs the job, then releases it. Returns 0, or -errno with neither done. */
 int queue_submit(struct compress_job *job);
+/* Whether the job's CPU time is used up, as it may be by those that were admitted with it. */
+bool queue_is_overdrawn(const struct compress_job *job);
 /* For a running job, between pieces of work: sleeps while the CPU time is overdrawn. */
 void queue_pace(struct compress_job *job);
 

@@ -256,9 +256,13 @@ static void find_answer(struct compress_job *job)
     struct record *record = own->record;
     struct body *body = NULL;
     enum record_state state = record->body ? record->resumes_as : RECORD_FINAL;
-    int err = own->verifies
-                  ? work_verify(job, &own->source, &own->sibling, own->coding, &record->matches)
-                  : make_body(own, &body, &state);
+    int err;
+    if (queue_is_overdrawn(job))
+        err = -EBUSY;
+    else if (own->verifies)
+        err = work_verify(job, &own->source, &own->sibling, own->coding, &record->matches);
+    else
+        err = make_body(own, &body, &state);
 
     pthread_mutex_lock(&store.lock);
     store.totals.siblings_checked += own->verifies && !err;
