@@ -3,6 +3,14 @@
 #include <stdlib.h>
 
 enum { MISSING_BYTES_MAX = 512 * 1024, ADMIT_ONE_IN = 16, ENTRY_BYTES_ROUGHLY = 1024 };
+enum { PURGE_AFTER = 8 * 1024 * 1024 };
+
+static void (*purge_allocator)(void);
+
+void cache_set_purge(void (*purge)(void))
+{
+    purge_allocator = purge;
+}
 
 void cache_init(struct cache *cache, struct folders *folders)
 {
@@ -45,10 +53,28 @@ void cache_remove(struct cache *cache, struct entry *entry)
     publish_size(cache);
 }
 
+static void purge_on_pool(struct disk_job *job)
+{
+    (void)job;
+    purge_allocator();
+}
+
+static void end_purge(struct disk_job *job)
+{
+    container_of(job, struct cache, purge)->purging = false;
+}
+
 static void evict(struct cache *cache, struct entry *entry)
 {
+    static const struct disk_job_kind kind = {"memory purge", purge_on_pool, end_purge};
     counter_add(&cache->context->figures->evictions, 1);
+    cache->evicted_bytes += entry->bytes;
     cache_remove(cache, entry);
+    if (cache->evicted_bytes < PURGE_AFTER || cache->purging || !purge_allocator)
+        return;
+    cache->evicted_bytes = 0;
+    cache->purging =
+        disk_job_submit(cache->descriptors->queues, &cache->purge, &kind, NO_LANE) == 0;
 }
 
 void cache_clear(struct cache *cache)

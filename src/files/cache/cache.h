@@ -17,9 +17,17 @@ struct cache {
     struct lru found, missing; /* apart, so that a flood of bad names evicts no file */
     struct list holders;       /* the entries that hold descriptors, in order of use */
     unsigned dice;
+    size_t evicted_bytes; /* since the last purge began */
+    struct disk_job purge;
+    bool purging;
 };
 
 enum { RELEASED_AT_ONCE = 256 };
+
+/* For the whole process, before it has a cache. An allocator keeps freed pages for a while, and
+ * files of another size cannot always reuse them. So after every few MiB of evictions, the pool
+ * calls `purge` to give them back. */
+void cache_set_purge(void (*purge)(void));
 
 void cache_init(struct cache *cache, struct folders *folders);
 
