@@ -203,6 +203,8 @@ static enum stage admit(struct route *route)
         return redirect_to_https(route);
     if (!site->auth_file)
         return STAGE_RULES;
+    if (needs_https(site, route->request))
+        return refuse(route, 400, SPAN(""));
     ph_promise *pending;
     int passes = gate_admit(&route->files->gate, site, route->request, &pending);
     if (passes)
@@ -372,9 +374,9 @@ static enum stage try_listing(struct route *route)
     if (!route->site->listing || site_hides(route->site, path) || shows_only_files(route))
         return STAGE_FALLBACK;
     const struct tree *tree = site_tree(route->site, path);
+    uint64_t lane = long_job_lane(tree ? load_lane(&files->loads, tree, path) : NO_LANE);
     struct reading_result read;
-    int err = reading_get(&files->readings, &folder_scan_kind, route->site, path,
-                          tree ? load_lane(&files->loads, tree, path) : NO_LANE,
+    int err = reading_get(&files->readings, &folder_scan_kind, route->site, path, lane,
                           route->request->started_at, &read);
     if (!err && read.pending)
         return wait_for(route, STAGE_LISTING, read.pending, NULL);

@@ -7,11 +7,19 @@
 #include <errno.h>
 #include <stdlib.h>
 
+static bool matches(const struct redirect *rule, struct span path)
+{
+    if (!span_starts_with(path, rule->node.name))
+        return false;
+    struct span rest = span_skip(path, rule->node.name.length);
+    return rule->is_prefix ? !span_equals(rest, SPAN("..")) && !span_starts_with(rest, SPAN("../"))
+                           : rest.length == 0;
+}
+
 static const struct redirect *first_match(const struct site *site, struct span path)
 {
     const struct redirect *rule = redirect_first(site);
-    while (rule && !(rule->is_prefix ? span_starts_with(path, rule->node.name)
-                                     : span_equals(path, rule->node.name)))
+    while (rule && !matches(rule, path))
         rule = rule->next;
     return rule;
 }

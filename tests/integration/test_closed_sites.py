@@ -147,6 +147,13 @@ def test_the_address_then_https_then_the_password(daemon):
     assert status("192.0.2.1", "https", ANN) == 200
 
 
+def test_no_path_asks_for_the_password_in_the_clear(daemon):
+    headers = {"Host": "both.test", "X-Forwarded-For": "192.0.2.1", "X-Forwarded-Proto": "http"}
+    for path in ("/100%", "/%00", "/../a"):
+        response = daemon.get(path, headers)
+        assert (response.status, response.headers["WWW-Authenticate"]) == (400, None), path
+
+
 def test_headers_from_others_mean_nothing_and_a_sites_list_stands_alone(phased, root):
     write_file(root / "index.html", "home")
     sites = "[site a]\nroot = root\nallow = 192.0.2.1\n[site b]\nroot = root\nhttps-redirect = on\n"

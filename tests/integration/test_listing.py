@@ -1,6 +1,7 @@
 """Folders that are listed, for people and for programs."""
 
 import os
+import select
 from contextlib import ExitStack
 from html.parser import HTMLParser
 
@@ -8,6 +9,7 @@ import pytest
 
 from fetchers import fetcher, jobs, let_changes_show
 from harness import is_sanitized, needs_root, run, wait_until, write_file
+from injector import HANG, Injector
 
 ODD_NAMES = [
     '<img src=x onerror="a()">',
@@ -230,6 +232,46 @@ def test_a_listing_under_way_outlives_a_reload(phased, root):
         assert daemon.phasectl("reload").returncode == 0
         wait_until(lambda: daemon.get("/many/").status == 404)
         assert len(fetch.finish()) == length
+
+
+def ask(daemon, path):
+    connection = daemon.connect()
+    connection.send(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    return connection
+
+
+def test_files_do_not_wait_behind_listings(phased, root, folder):
+    names = [f"folder-{number}" for number in range(8)]
+    for name in [*names, "cold"]:
+        write_file(root / name / "a", "a")
+    injector = Injector(folder)
+    daemon = phased("--listing", "--workers", 1, "--pool-threads", 4, env=injector.env)
+    with ExitStack() as stack:
+        with injector.failing("folder", HANG):
+            waiting = [stack.enter_context(ask(daemon, f"/{name}/")) for name in names]
+            wait_until(lambda: injector.struck and jobs(daemon, "file load") >= len(names))
+            assert daemon.get("/cold/a").text == "a"
+        assert [Page(client.read_response().text).names for client in waiting] == [["a"]] * 8
+
+
+@pytest.mark.parametrize("reloads", [False, True])
+def test_a_listing_that_hangs_gets_503(phased, root, folder, reloads):
+    write_file(root / "hot", "hot")
+    write_file(root / "sub/a", "a")
+    injector = Injector(folder)
+    daemon = phased("--listing", "--workers", 1, env=injector.env)
+
+    def is_answered(client):
+        assert daemon.get("/hot").text == "hot"  # wakes the loop
+        return select.select([client.socket], [], [], 0)[0]
+
+    with injector.failing("folder", HANG, count=1), ask(daemon, "/sub/") as client:
+        wait_until(lambda: injector.struck)
+        assert not reloads or daemon.admin("/reload", body="").status == 200
+        injector.control.uptime_shift += 16
+        wait_until(lambda: is_answered(client))
+        assert client.read_response().status == 503
+    wait_until(lambda: daemon.get("/sub/").status == 200)
 
 
 def test_wget_mirrors_a_listed_tree(phased, root, folder):

@@ -31,6 +31,7 @@ redirect = /find/* /search?q=*#results 307
 redirect = /strip* /*
 redirect = /middle/* /*/index
 redirect = /out/* https://example.org/*
+redirect = /notes* https://example.org/ann/*
 redirect = /everywhere /own
 [site www.bare.test]
 redirect = /* https://bare.test/*
@@ -159,6 +160,17 @@ def test_a_request_cannot_choose_the_host_or_add_a_header(ask):
     expect(ask, "moves.test", outcomes)
 
 
+def test_a_request_cannot_climb_out_of_the_target(ask):
+    outcomes = {
+        "/notes/a": "301 https://example.org/ann/a",
+        "/notes..a": "301 https://example.org/ann/..a",
+        "/notes../eve": 404,
+        "/notes%2e%2E/eve": 404,
+        "/notes..": 404,
+    }
+    expect(ask, "moves.test", outcomes)
+
+
 def test_a_site_that_only_redirects(ask):
     token = "/.well-known/acme-challenge/token"
     for path in ("/", "/a/b.png?c", "/.git", token):
@@ -261,6 +273,7 @@ def test_decisions_follow_deploys_and_reloads(phased, root, folder):
         ("redirect = /* https://example.org$request_uri", "TO has no variables"),
         ("redirect = www.a.test/* https://a.test/*", "a [site] heading chooses the host"),
         ("redirect = /a example.org", "TO must start with"),
+        ("redirect = /a /b;", "no ; ends a line"),
         ("redirect = /a /b 200", "'200' is not 301"),
         ("redirect = /a", "expected FROM TO"),
         ("alias = / sub", "expected a path below /"),

@@ -8,13 +8,14 @@ enum { READINGS_BYTES_MAX = 64 << 20, SMALL_VALUE_MAX = 64 << 10, TIDIED_AT_ONCE
 
 struct reading {
     struct table_node node; /* its site and name */
-    struct list in_all;     /* linked while it is in the table */
+    struct list in_all;
     struct readings *readings;
     const struct reading_kind *kind;
     struct sites *sites;
     struct reading_value *value; /* the outcome of the last read is this, or else `error` */
     int error;
     uint64_t fresh_until;
+    bool forgotten;
 
     ph_promise *pending; /* while a read is under way; the pool then has what follows */
     uint64_t began_at;
@@ -55,14 +56,14 @@ static void drop_value(struct reading_value *value)
     ref_drop(value ? &value->ref : NULL);
 }
 
-/* A reading that is under way is freed when it is done. */
+/* A reading that is under way stays until it is done, so that the sweep can see it hang. */
 static void forget(struct reading *reading)
 {
-    if (list_linked(&reading->in_all))
-        table_remove(&reading->readings->table, &reading->node);
-    list_remove(&reading->in_all);
+    reading->forgotten = true;
     if (reading->pending)
         return;
+    table_remove(&reading->readings->table, &reading->node);
+    list_remove(&reading->in_all);
     drop_value(reading->value);
     sites_drop(reading->sites);
     free(reading);
@@ -97,7 +98,7 @@ void reading_done(struct disk_job *job)
     ph_promise_resolve(reading->pending, NULL);
     ph_promise_release(reading->pending);
     reading->pending = NULL;
-    if (!list_linked(&reading->in_all))
+    if (reading->forgotten)
         forget(reading);
 }
 

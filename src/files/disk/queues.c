@@ -30,7 +30,7 @@ static const struct disk_job *obstacle(const struct disk_queues *queues, uint64_
             latest_in_lane = job_at(node);
         }
     }
-    if (in_lane >= larger(1, threads / 2))
+    if (in_lane >= larger(1, threads / (lane % 2 ? 2 : 4)))
         return latest_in_lane;
     return in_all >= larger(1, threads * 3 / 4) ? job_at(queues->running.prev) : NULL;
 }

@@ -11,6 +11,13 @@
 
 enum { NO_LANE = 0 }; /* for work that is known to stay on a local disk */
 
+/* Jobs that may run for seconds queue apart from the others on their disk, in a lane that may use a
+ * quarter of the threads. Its number is even, where a mount's is odd. */
+static inline uint64_t long_job_lane(uint64_t lane)
+{
+    return lane << 2 | 2;
+}
+
 struct disk_queues {
     struct files_context *context;
     struct list running, waiting; /* the jobs that are in a lane */

@@ -24,6 +24,8 @@ struct scanner {
     char path[CLEAN_PATH_MAX + NAME_MAX]; /* of the folder, and then the name in hand */
 };
 
+static const struct stat undated_folder = {.st_mode = S_IFDIR};
+
 static struct listing_row row_at(const struct folder_scan *scan, size_t number)
 {
     const struct row *row = (const struct row *)(const void *)scan->rows.data + number;
@@ -79,15 +81,30 @@ static bool may_serve(int folder, const char *name, mode_t mode)
             faccessat(folder, name, S_ISDIR(mode) ? X_OK : R_OK, AT_EACCESS) == 0);
 }
 
-/* A name that cannot be looked at is left out, unless that is for want of something. */
-static int consider(struct scanner *scanner, const char *name)
+/* It takes no call to the mount's server, which is not this folder's to wait for. */
+static bool is_remote_mount(int folder, const char *name)
 {
+    struct statx status;
+    if (statx(folder, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC,
+              STATX_MNT_ID, &status) ||
+        !(status.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return false;
+    const struct mount *mount = mount_find(&status);
+    return mount && mount->remote;
+}
+
+/* A name that cannot be looked at is left out, unless that is for want of something. */
+static int consider(struct scanner *scanner, const struct dirent *entry)
+{
+    const char *name = entry->d_name;
     const struct tree *tree = scanner->tree;
     struct span path = span_between(
         scanner->path, put_span(scanner->path + scanner->folder_length, span_of(name)));
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || path.length + 2 > CLEAN_PATH_MAX ||
         site_hides(tree->site, path) || site_tree(tree->site, path) != tree)
         return 0;
+    if (entry->d_type == DT_DIR && is_remote_mount(scanner->fd, name))
+        return add_row(scanner->scan, span_of(name), &undated_folder);
     struct stat status;
     int err =
         fstatat(scanner->fd, name, &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) ? -errno : 0;
@@ -120,7 +137,7 @@ static int read_names(struct folder_scan *scan, const struct tree *tree, struct 
             err = -errno;
             break;
         }
-        err = strlen(entry->d_name) > NAME_MAX ? 0 : consider(&scanner, entry->d_name);
+        err = strlen(entry->d_name) > NAME_MAX ? 0 : consider(&scanner, entry);
     }
     closedir(folder);
     return err;
@@ -132,7 +149,7 @@ static int add_aliases(struct folder_scan *scan, const struct site *site, struct
     int err = 0;
     for (const struct tree *alias = site->aliases; !err && alias; alias = alias->next)
         if (span_equals(path_folder(alias->prefix), path))
-            err = add_row(scan, path_name(alias->prefix), &(struct stat){.st_mode = S_IFDIR});
+            err = add_row(scan, path_name(alias->prefix), &undated_folder);
     return err;
 }
 

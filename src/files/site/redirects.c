@@ -69,6 +69,8 @@ static const char *problem_with_target(struct span to, bool is_prefix)
         memmem(to.data, to.length, "$request_uri", 12) || memmem(to.data, to.length, "{uri}", 5) ||
         count_of(host, '$') > 0)
         return "TO has no variables; a * in it stands for what the * in FROM matched";
+    if (to.data[to.length - 1] == ';')
+        return "no ; ends a line here; if TO does end with one, write it as %3B";
     if (host.data && (host.length == 0 || !http_is_host(host)))
         return "TO has no valid host";
     if (count_of(to, '*') > is_prefix)
@@ -161,6 +163,12 @@ static const struct redirect *find_rule(const struct site *site, const void *sco
     return node ? container_of(node, struct redirect, node) : NULL;
 }
 
+/* What follows a prefix that ends within a name may be "..", which would climb out of TO. */
+static bool climbs(struct span rest)
+{
+    return span_equals(span_cut(&rest, '/'), SPAN(".."));
+}
+
 const struct redirect *redirect_find(const struct site *site, struct span path)
 {
     const struct redirects *all = site->redirects;
@@ -171,7 +179,8 @@ const struct redirect *redirect_find(const struct site *site, struct span path)
          each = each->next) {
         const struct redirect *rule =
             find_rule(site, &all->lengths, (struct span){path.data, each->length});
-        if (rule && (!first || rule->number < first->number))
+        if (rule && (!first || rule->number < first->number) &&
+            !climbs(span_skip(path, each->length)))
             first = rule;
     }
     return first;
