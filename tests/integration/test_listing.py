@@ -120,6 +120,7 @@ def test_the_page_has_names_sizes_and_dates(fetch):
     wanted = {"Content-Type": "text/html; charset=utf-8", "Vary": "Accept", "X-Site": "yes"}
     wanted |= {"Content-Disposition": None, "Content-Length": str(len(response.body))}
     assert {name: response.headers[name] for name in wanted} == wanted
+    assert fetch("/sorted/").body == response.body
     head = fetch("/sorted/", method="HEAD")
     assert (head.headers["Content-Length"], head.body) == (wanted["Content-Length"], b"")
     assert fetch("/sorted/", {"If-None-Match": head.headers["ETag"]}).status == 304

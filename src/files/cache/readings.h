@@ -56,7 +56,7 @@ void readings_init(struct readings *readings, struct disk_queues *queues);
  * of the read, or that of the queue. */
 int reading_get(struct readings *readings, const struct reading_kind *kind, const struct site *site,
                 struct span name, uint64_t lane, uint64_t asked_at, struct reading_result *result);
-/* For `read`: counts memory before the value takes it. False if the worker has no room. */
+/* Counts memory that the value takes. False if the worker has no room. */
 bool reading_charge(struct reading_value *value, size_t bytes);
 /* Gives up on reads that hang, and forgets what is not used. Returns whether anything is left. */
 bool readings_sweep(struct readings *readings, uint64_t now);

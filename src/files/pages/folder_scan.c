@@ -153,24 +153,32 @@ static int add_aliases(struct folder_scan *scan, const struct site *site, struct
     return err;
 }
 
+/* Of row numbers. Numbers in names count by value, so that 1.9 comes before 1.10. */
+static int compare_names(const void *first, const void *second, void *scan)
+{
+    struct listing_row a = row_at(scan, *(const uint32_t *)first);
+    struct listing_row b = row_at(scan, *(const uint32_t *)second);
+    return a.is_folder != b.is_folder ? b.is_folder - a.is_folder : strverscmp(a.name, b.name);
+}
+
 struct sorting {
     const struct folder_scan *scan;
     enum listing_key key;
 };
 
-/* Numbers in names count by value, so that 1.9 comes before 1.10. */
-static int compare_rows(const void *first, const void *second, void *arg)
+/* Of places in the order by name, which settle a tie without a look at the names. */
+static int compare_places(const void *first, const void *second, void *arg)
 {
     const struct sorting *sorting = arg;
-    struct listing_row a = row_at(sorting->scan, *(const uint32_t *)first);
-    struct listing_row b = row_at(sorting->scan, *(const uint32_t *)second);
-    if (a.is_folder != b.is_folder)
-        return a.is_folder ? -1 : 1;
-    if (sorting->key == BY_SIZE && a.size != b.size)
+    uint32_t a_place = *(const uint32_t *)first;
+    uint32_t b_place = *(const uint32_t *)second;
+    struct listing_row a = row_at(sorting->scan, sorting->scan->orders[a_place]);
+    struct listing_row b = row_at(sorting->scan, sorting->scan->orders[b_place]);
+    if (a.is_folder == b.is_folder && sorting->key == BY_SIZE && a.size != b.size)
         return a.size < b.size ? -1 : 1;
-    if (sorting->key == BY_DATE && a.modified != b.modified)
+    if (a.is_folder == b.is_folder && sorting->key == BY_DATE && a.modified != b.modified)
         return a.modified < b.modified ? -1 : 1;
-    return strverscmp(a.name, b.name);
+    return (a_place > b_place) - (a_place < b_place);
 }
 
 static int sort(struct folder_scan *scan)
@@ -178,11 +186,14 @@ static int sort(struct folder_scan *scan)
     scan->orders = calloc(LISTING_KEYS * scan->count + 1, sizeof *scan->orders);
     if (!scan->orders)
         return -ENOMEM;
-    for (enum listing_key key = 0; key < LISTING_KEYS; key++) {
+    for (size_t i = 0; i < LISTING_KEYS * scan->count; i++)
+        scan->orders[i] = (uint32_t)(i % scan->count);
+    qsort_r(scan->orders, scan->count, sizeof *scan->orders, compare_names, scan);
+    for (enum listing_key key = BY_NAME + 1; key < LISTING_KEYS; key++) {
         uint32_t *order = scan->orders + key * scan->count;
-        for (uint32_t i = 0; i < scan->count; i++)
-            order[i] = key == BY_NAME ? i : scan->orders[i];
-        qsort_r(order, scan->count, sizeof *order, compare_rows, &(struct sorting){scan, key});
+        qsort_r(order, scan->count, sizeof *order, compare_places, &(struct sorting){scan, key});
+        for (size_t i = 0; i < scan->count; i++)
+            order[i] = scan->orders[order[i]];
     }
     return 0;
 }
@@ -228,6 +239,8 @@ static void clear_scan(struct reading_value *value)
     buffer_free(&scan->names);
     buffer_free(&scan->rows);
     free(scan->orders);
+    for (enum listing_format format = 0; format < LISTING_FORMATS; format++)
+        ref_drop(scan->written[format].owner);
 }
 
 const struct reading_kind folder_scan_kind = {READING_JOB("folder scan"), scan_folder, clear_scan,

@@ -113,6 +113,12 @@ static void resume(struct disk_job *job)
     http_resume(listing->request);
 }
 
+static struct piece piece_of(struct text *text)
+{
+    return (struct piece){
+        .data = text->bytes.data, .length = text->bytes.length, .owner = &text->ref};
+}
+
 static enum source_result next(struct http_source *source, bool may_sendfile, struct piece *piece)
 {
     static const struct disk_job_kind kind = {"listing", write_on_pool, resume};
@@ -128,11 +134,9 @@ static enum source_result next(struct http_source *source, bool may_sendfile, st
             begin_text(listing) && disk_job_submit(queues, &listing->job, &kind, NO_LANE) == 0;
         return listing->on_pool ? SOURCE_WAIT : SOURCE_FAILED;
     }
-    struct text *text = listing->text;
-    if (text->bytes.failed)
+    if (listing->text->bytes.failed)
         return SOURCE_FAILED;
-    *piece =
-        (struct piece){.data = text->bytes.data, .length = text->bytes.length, .owner = &text->ref};
+    *piece = piece_of(listing->text);
     listing->text = NULL;
     return SOURCE_PIECE;
 }
@@ -148,6 +152,11 @@ static void release(struct http_source *source)
 static int give_body(struct http_response *response, ph_request *request, struct span path,
                      struct folder_scan *scan, struct listing_view view)
 {
+    bool usual = view.key == BY_NAME && !view.descending;
+    if (usual && scan->written[view.format].data) {
+        response->content = scan->written[view.format];
+        return 0;
+    }
     struct listing *listing = malloc(sizeof *listing);
     if (!listing)
         return -ENOMEM;
@@ -166,6 +175,12 @@ static int give_body(struct http_response *response, ph_request *request, struct
     response->source_length = listing->text->bytes.length + scan->rows_length[view.format] +
                               listing_tail(view.format).length;
     write_rows(listing, FIRST_PIECE);
+    struct text *text = listing->text;
+    if (usual && listing->position == scan->count && !text->bytes.failed) {
+        reading_charge(&scan->value, text->bytes.length);
+        ref_hold(&text->ref);
+        scan->written[view.format] = piece_of(text);
+    }
     return 0;
 }
 
