@@ -137,7 +137,7 @@ bool cache_make_room(struct cache *cache, size_t bytes, uint64_t cutoff)
 void cache_trim(struct cache *cache)
 {
     size_t share = cache->context->limits.cache_size / 8;
-    while (cache->missing.bytes > (share < MISSING_BYTES_MAX ? share : MISSING_BYTES_MAX))
+    while (cache->missing.bytes > smaller(share, MISSING_BYTES_MAX))
         evict(cache, oldest(&cache->missing));
     cache_make_room(cache, 0, UINT64_MAX);
     while (cache->descriptors->count > cache->context->limits.max_descriptors &&

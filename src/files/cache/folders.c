@@ -1,5 +1,6 @@
 #include "files/cache/folders.h"
 
+#include "base/bounds.h"
 #include "files/disk/name_set.h"
 #include "files/disk/open.h"
 #include "files/site/path.h"
@@ -34,8 +35,7 @@ void folders_init(struct folders *folders, struct descriptors *descriptors)
 
 static size_t bytes_allowed(const struct folders *folders)
 {
-    size_t share = folders->context->limits.cache_size / 8;
-    return share > FOLDER_BYTES_MIN ? share : FOLDER_BYTES_MIN;
+    return larger(folders->context->limits.cache_size / 8, FOLDER_BYTES_MIN);
 }
 
 static void free_folder(struct ref *ref)

@@ -1,5 +1,5 @@
 /* Local folders, each resolved again at most once per FRESH_TIME. While a folder's stamp holds, its
- * names lead where they did, so one fstat shows whether a file in it is unchanged. */
+ * names lead where they did, so one statx shows whether a file in it is unchanged. */
 #pragma once
 
 #include "base/table.h"

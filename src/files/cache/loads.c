@@ -338,11 +338,6 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
     return start(loads, &finding, &result->load);
 }
 
-static uint64_t not_before(const struct loads *loads, uint64_t asked_at)
-{
-    return asked_at > loop_now(loads->context->loop) ? asked_at : loop_now(loads->context->loop);
-}
-
 bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at)
 {
     if (asked_at < entry->fresh_until) {
@@ -351,7 +346,7 @@ bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at)
         counter_add(&loads->context->figures->hits, 1);
         return true;
     }
-    uint64_t now = not_before(loads, asked_at);
+    uint64_t now = larger(asked_at, loop_now(loads->context->loop));
     if (entry->doubted_at == now || !entry_revalidate(loads->folders, entry, now)) {
         entry->doubted_at = now;
         return false;
@@ -368,7 +363,8 @@ int load_path(struct loads *loads, const struct tree *tree, struct span path, ui
     *result = (struct load_result){0};
     struct entry *entry = cache_find(loads->cache, tree->site, path);
     if (!entry || !load_confirm(loads, entry, asked_at))
-        return look_up(loads, tree, path, entry, not_before(loads, asked_at), result);
+        return look_up(loads, tree, path, entry, larger(asked_at, loop_now(loads->context->loop)),
+                       result);
     ref_hold(&entry->ref);
     result->entry = entry;
     return 0;

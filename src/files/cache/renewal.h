@@ -2,7 +2,7 @@
  *
  * Without that call the loop cannot resolve a name and be sure not to wait. So while folders are in
  * demand, one pool job resolves them all again shortly before they expire. Their files hold
- * descriptors, and the loop checks those with fstat as it always does. */
+ * descriptors, and the loop checks those with statx as it always does. */
 #pragma once
 
 #include "files/cache/folders.h"

@@ -267,9 +267,8 @@ static const struct {
 
 static struct coder *coder_new(chunk_fn *take, void *arg)
 {
-    struct coder *coder = malloc(sizeof *coder);
+    struct coder *coder = calloc(1, sizeof *coder);
     if (coder) {
-        memset(coder, 0, offsetof(struct coder, buffer));
         coder->take = take;
         coder->arg = arg;
     }

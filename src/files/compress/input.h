@@ -2,7 +2,6 @@
  * reload or a stop need not wait for it. An int result is 0 or -errno. */
 #pragma once
 
-#include "base/whole_file.h"
 #include "files/disk/reader.h"
 
 /* A worker's description of a file, borrowed for one call. */

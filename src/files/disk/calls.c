@@ -36,30 +36,7 @@ bool stamp_in_current_tick(const struct stamp *stamp)
     return changed_near(stamp, clock_read(CLOCK_REALTIME_COARSE), 0);
 }
 
-int stamp_take(int fd, struct stamp *stamp)
-{
-    uint64_t now = clock_read(CLOCK_REALTIME_COARSE);
-    struct stat status;
-    while (fstat(fd, &status) < 0)
-        if (errno != EINTR)
-            return -errno;
-    *stamp = (struct stamp){
-        .device = status.st_dev,
-        .inode = status.st_ino,
-        .size = (uint64_t)status.st_size,
-        .modified = status.st_mtim,
-        .changed = status.st_ctim,
-        .mode = status.st_mode,
-        .links = (uint32_t)status.st_nlink,
-    };
-    stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
-    uint64_t accessed = timespec_ns(status.st_atim);
-    stamp->atime_due = accessed <= timespec_ns(stamp->changed) ||
-                       accessed <= timespec_ns(stamp->modified) || accessed + ATIME_PERIOD <= now;
-    return 0;
-}
-
-static int take_with_statx(int fd, int sync, struct stamp *stamp)
+static int take(int fd, int sync, struct stamp *stamp)
 {
     uint64_t now = clock_read(CLOCK_REALTIME_COARSE);
     struct statx status;
@@ -75,17 +52,26 @@ static int take_with_statx(int fd, int sync, struct stamp *stamp)
         .links = status.stx_nlink,
     };
     stamp->settled = !changed_near(stamp, now, SETTLE_TIME);
+    uint64_t accessed =
+        timespec_ns((struct timespec){status.stx_atime.tv_sec, status.stx_atime.tv_nsec});
+    stamp->atime_due = accessed <= timespec_ns(stamp->changed) ||
+                       accessed <= timespec_ns(stamp->modified) || accessed + ATIME_PERIOD <= now;
     return 0;
+}
+
+int stamp_take(int fd, struct stamp *stamp)
+{
+    return take(fd, AT_STATX_SYNC_AS_STAT, stamp);
 }
 
 int stamp_take_cached(int fd, struct stamp *stamp)
 {
-    return take_with_statx(fd, AT_STATX_DONT_SYNC, stamp);
+    return take(fd, AT_STATX_DONT_SYNC, stamp);
 }
 
 int stamp_take_from_server(int fd, struct stamp *stamp)
 {
-    return take_with_statx(fd, AT_STATX_FORCE_SYNC, stamp);
+    return take(fd, AT_STATX_FORCE_SYNC, stamp);
 }
 
 bool stamp_same_file(const struct stamp *a, const struct stamp *b)

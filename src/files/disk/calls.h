@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 enum medium {
-    MEDIUM_REMOTE, /* NFS, FUSE or unknown: even fstat and close may wait */
+    MEDIUM_REMOTE, /* NFS, FUSE or unknown: even statx and close may wait */
     MEDIUM_DISK,
     MEDIUM_DISK_NOATIME,
     MEDIUM_OVERLAY, /* local, but it cannot tell whether a read would wait */

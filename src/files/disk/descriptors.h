@@ -15,8 +15,7 @@ struct descriptor {
     struct descriptors *all;
     struct list closing;
     uint64_t lane;
-    uint64_t
-        whole_hash; /* of the version that it was opened for, once a download has read it all */
+    uint64_t whole_hash; /* of the version that was opened, once a download has read it all */
     int fd;
 };
 

@@ -241,11 +241,8 @@ static void find_files(struct search *search, unsigned absent)
 
 bool lookup_within(struct lookup *lookup, int root_fd, int folder_fd, bool cached)
 {
-    struct search search; /* no initialiser, which would clear the whole path */
-    search.lookup = lookup;
-    search.root_fd = root_fd;
-    search.folder_fd = folder_fd;
-    search.flags = DISK_ONE_MOUNT | (cached ? DISK_CACHED : 0);
+    unsigned flags = DISK_ONE_MOUNT | (cached ? DISK_CACHED : 0);
+    struct search search = {lookup, root_fd, folder_fd, flags, ""};
     begin(lookup);
     lookup->folder_length = path_folder(lookup->path).length;
     find_files(&search, lookup->absent);
