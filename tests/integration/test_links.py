@@ -1,6 +1,7 @@
 """Where symbolic links may lead, and what the log says of those that may not."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -64,6 +65,37 @@ def test_links_to_allows_one_folder_and_no_more(phased, root, folder):
     (folder / "next").replace(folder / "shared")
     let_changes_show()
     assert (daemon.get("/a.js").text, daemon.get("/old.js").status) == ("two", 404)
+
+
+def test_a_folder_swapped_with_a_link_during_lookups_shows_nothing_outside(phased, root, folder):
+    """Each request names a new file, so that none is answered from the cache."""
+    shared, count = folder / "shared", 500
+    for number in range(count):
+        write_file(folder / f"outside/{number}", "secret")
+        for top in (root, shared):
+            write_file(top / f"real/{number}", "public")
+    for top in (root, shared):
+        (top / "link").symlink_to(os.path.relpath(folder / "outside", top))
+    (root / "shared").symlink_to(shared)
+    daemon = phased("--links-to", shared)
+
+    def ask():
+        with daemon.connect() as connection:
+            return [
+                connection.get(f"{prefix}/swapped/{number}")
+                for number in range(count)
+                for prefix in ("", "/shared")
+            ]
+
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(ask)
+        while not asking.done():
+            for top in (root, shared):
+                for name in ("real", "link"):
+                    os.rename(top / name, top / "swapped")
+                    os.rename(top / "swapped", top / name)
+    assert {response.text for response in asking.result() if response.status != 404} <= {"public"}
+    assert daemon.get("/shared/real/0").text == "public"
 
 
 def test_the_log_names_refused_links_without_a_flood(phased, root, folder):

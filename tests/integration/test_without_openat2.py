@@ -12,7 +12,11 @@ from test_deploys import (
     test_no_request_fails_while_releases_are_swapped_and_deleted,
     test_the_root_is_swapped_rolled_back_removed_and_restored,
 )
-from test_links import test_links_to_allows_one_folder_and_no_more, test_odd_links_inside_the_root
+from test_links import (
+    test_a_folder_swapped_with_a_link_during_lookups_shows_nothing_outside,
+    test_links_to_allows_one_folder_and_no_more,
+    test_odd_links_inside_the_root,
+)
 from test_mounts import (
     mounts,
     slowfs,
