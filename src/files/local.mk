@@ -1,5 +1,7 @@
 include src/files/disk/local.mk
 include src/files/cache/local.mk
+include src/files/access/local.mk
+include src/files/pages/local.mk
 
 libcore_la_SOURCES += \
 	src/files/download.c src/files/download.h \

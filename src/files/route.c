@@ -18,7 +18,7 @@
 #define CHALLENGE SPAN("WWW-Authenticate: Basic realm=\"restricted\", charset=\"UTF-8\"\r\n")
 #define ACME_FOLDER SPAN("/.well-known/acme-challenge/")
 
-enum { HTTPS_PORT = 443, LOCATION_MAX = HTTP_RESPONSE_FIELDS_MAX - SITE_FIELDS_MAX - 256 };
+enum { LOCATION_MAX = HTTP_RESPONSE_FIELDS_MAX - SITE_FIELDS_MAX - 256 };
 
 /* The paths are those for a request of /blog. */
 enum stage {

@@ -251,14 +251,6 @@ static int check_nothing_needs_a_root(const struct building *building)
     return 0;
 }
 
-static int check_endpoints(const struct building *building)
-{
-    const struct assignment *tls = find_in(building->top, named("listen-tls"));
-    if (tls && !building->config->chain_count)
-        return fail_at(building, tls, -EINVAL, "it needs tls-cert and tls-key");
-    return 0;
-}
-
 static void choose_https_port(const struct config *config)
 {
     for (size_t i = config->endpoint_count; i-- > 0;) {
@@ -288,7 +280,10 @@ static int build(struct config *config, struct error *error)
         err = check_nothing_needs_a_root(&building);
     if (!err && config->sites)
         choose_https_port(config);
-    return err ? err : check_endpoints(&building);
+    const struct assignment *tls = find_in(building.top, named("listen-tls"));
+    if (!err && tls && !config->chain_count)
+        err = fail_at(&building, tls, -EINVAL, "it needs tls-cert and tls-key");
+    return err;
 }
 
 static int parse(struct span text, const char *path, bool may_include, const struct list *flags,

@@ -15,7 +15,7 @@
 enum { INCLUDE_DEPTH_MAX = 8, INCLUDED_FILES_MAX = 20000 };
 
 /* What all the files of one config share. */
-struct parser {
+struct config_parser {
     struct config *config;
     size_t bytes, files;
     bool may_include;
@@ -23,8 +23,8 @@ struct parser {
     bool error_has_place;
 };
 
-struct reading {
-    struct parser *parser;
+struct cursor {
+    struct config_parser *parser;
     struct place place;
     struct span folder; /* of the file, with its last slash */
     unsigned depth;
@@ -82,9 +82,9 @@ static int bare_value(const struct setting *setting, struct span *value, struct 
     return 0;
 }
 
-static int no_memory(const struct reading *reading)
+static int no_memory(const struct cursor *cursor)
 {
-    return error_set(reading->parser->error, -ENOMEM, "out of memory");
+    return error_set(cursor->parser->error, -ENOMEM, "out of memory");
 }
 
 /* Appends the value, with the file's folder in front of a relative path in it. */
@@ -108,22 +108,22 @@ static void append_anchored(struct buffer *out, const struct setting *setting, s
     buffer_append(out, path);
 }
 
-static int add_value(struct reading *reading, const struct setting *setting, struct span value)
+static int add_value(struct cursor *cursor, const struct setting *setting, struct span value)
 {
     struct buffer anchored = {0};
-    append_anchored(&anchored, setting, value, reading->folder);
-    struct list *next = (*reading->section_end)->next;
-    int err = anchored.failed ? no_memory(reading)
-                              : assignment_add(next, setting, reading->place,
-                                               buffer_span(&anchored), reading->parser->error);
-    *reading->section_end = next->prev;
+    append_anchored(&anchored, setting, value, cursor->folder);
+    struct list *next = (*cursor->section_end)->next;
+    int err = anchored.failed ? no_memory(cursor)
+                              : assignment_add(next, setting, cursor->place, buffer_span(&anchored),
+                                               cursor->parser->error);
+    *cursor->section_end = next->prev;
     buffer_free(&anchored);
     return err;
 }
 
-static int add_heading(struct reading *reading, struct span line)
+static int add_heading(struct cursor *cursor, struct span line)
 {
-    struct parser *parser = reading->parser;
+    struct config_parser *parser = cursor->parser;
     struct span after = span_skip(line, 1);
     struct span hosts = span_trim(span_cut(&after, ']'));
     if (!after.data || !is_comment(after) || !span_equals_nocase(take_word(&hosts), SPAN("site")) ||
@@ -132,20 +132,20 @@ static int add_heading(struct reading *reading, struct span line)
                          "the only heading is [site HOST...], as in [site example.com]; other "
                          "settings go above the first one");
     struct list *all = &parser->config->assignments;
-    int err = assignment_add(all, NULL, reading->place, hosts, parser->error);
-    reading->own_section_end = all->prev;
-    reading->section_end = &reading->own_section_end;
+    int err = assignment_add(all, NULL, cursor->place, hosts, parser->error);
+    cursor->own_section_end = all->prev;
+    cursor->section_end = &cursor->own_section_end;
     return err;
 }
 
-static int read_text(struct parser *parser, struct span text, const char *path, unsigned depth,
-                     struct list **section_end);
+static int read_text(struct config_parser *parser, struct span text, const char *path,
+                     unsigned depth, struct list **section_end);
 
 // NOLINTBEGIN(misc-no-recursion): includes nest, up to INCLUDE_DEPTH_MAX
-static int include_file(struct reading *reading, const char *path)
+static int include_file(struct cursor *cursor, const char *path)
 {
-    struct parser *parser = reading->parser;
-    if (reading->depth == INCLUDE_DEPTH_MAX)
+    struct config_parser *parser = cursor->parser;
+    if (cursor->depth == INCLUDE_DEPTH_MAX)
         return error_set(parser->error, -EINVAL,
                          "include: nested more than %d deep; does %s include itself?",
                          INCLUDE_DEPTH_MAX, path);
@@ -159,43 +159,43 @@ static int include_file(struct reading *reading, const char *path)
     else if (err)
         error_set(parser->error, err, "include: cannot read %s: %s", path, strerror(-err));
     else
-        err = read_text(parser, buffer_span(&text), path, reading->depth + 1, reading->section_end);
+        err = read_text(parser, buffer_span(&text), path, cursor->depth + 1, cursor->section_end);
     buffer_free(&text);
     return err;
 }
 
 /* A pattern may match nothing, but a plain name must exist, and so must a pattern's folder. */
-static int include(struct reading *reading, struct span value)
+static int include(struct cursor *cursor, struct span value)
 {
-    struct error *error = reading->parser->error;
+    struct error *error = cursor->parser->error;
     if (value.length == 0)
         return error_set(error, -EINVAL, "include: the value is missing");
-    if (!reading->parser->may_include)
+    if (!cursor->parser->may_include)
         return error_set(error, -EINVAL, "include: this config does not come from a file");
     struct buffer pattern = {0};
-    for (size_t i = 0; value.data[0] != '/' && i < reading->folder.length; i++)
-        buffer_printf(&pattern, strchr("*?[\\", reading->folder.data[i]) ? "\\%c" : "%c",
-                      reading->folder.data[i]);
+    for (size_t i = 0; value.data[0] != '/' && i < cursor->folder.length; i++)
+        buffer_printf(&pattern, strchr("*?[\\", cursor->folder.data[i]) ? "\\%c" : "%c",
+                      cursor->folder.data[i]);
     size_t folder_length = pattern.length;
     glob_t found = {0};
     int result = buffer_append(&pattern, value)
                      ? glob(pattern.data, GLOB_ERR | GLOB_MARK, NULL, &found)
                      : GLOB_NOSPACE;
-    int err = result == GLOB_NOSPACE ? no_memory(reading) : 0;
+    int err = result == GLOB_NOSPACE ? no_memory(cursor) : 0;
     bool plain = !err && !strpbrk(pattern.data + folder_length, "*?[");
     if (result == GLOB_ABORTED || (result == GLOB_NOMATCH && plain))
         err = error_set(error, -EINVAL, "include: cannot read %s: %m", pattern.data);
     for (size_t i = 0; !err && i < found.gl_pathc; i++)
         if (plain || strrchr(found.gl_pathv[i], '\0')[-1] != '/')
-            err = include_file(reading, found.gl_pathv[i]);
+            err = include_file(cursor, found.gl_pathv[i]);
     globfree(&found);
     buffer_free(&pattern);
     return err;
 }
 
-static int read_line(struct reading *reading, struct span line)
+static int read_line(struct cursor *cursor, struct span line)
 {
-    struct error *error = reading->parser->error;
+    struct error *error = cursor->parser->error;
     if (memchr(line.data, '\0', line.length))
         return error_set(error, -EINVAL, "a NUL byte: save the file as UTF-8");
     if (line.length > CONFIG_LINE_MAX)
@@ -203,7 +203,7 @@ static int read_line(struct reading *reading, struct span line)
     if (is_comment(line))
         return 0;
     if (line.data[0] == '[')
-        return add_heading(reading, line);
+        return add_heading(cursor, line);
     struct span name = {line.data, 0};
     while (name.length < line.length && !strchr("=:", line.data[name.length]))
         name.length++;
@@ -217,31 +217,31 @@ static int read_line(struct reading *reading, struct span line)
     int err = setting ? bare_value(setting, &value, error) : -EINVAL;
     if (err)
         return err;
-    return setting->flags & SETTING_INCLUDES ? include(reading, value)
-                                             : add_value(reading, setting, value);
+    return setting->flags & SETTING_INCLUDES ? include(cursor, value)
+                                             : add_value(cursor, setting, value);
 }
 
-static int read_text(struct parser *parser, struct span text, const char *path, unsigned depth,
-                     struct list **section_end)
+static int read_text(struct config_parser *parser, struct span text, const char *path,
+                     unsigned depth, struct list **section_end)
 {
     struct list *files = &parser->config->files;
     int err = assignment_add(files, NULL, (struct place){0}, span_of(path), parser->error);
     if (err)
         return err;
     const char *slash = strrchr(path, '/');
-    struct reading reading = {.parser = parser,
-                              .place.file = assignment_of(files->prev)->value,
-                              .folder = span_between(path, slash ? slash + 1 : path),
-                              .depth = depth,
-                              .section_end = section_end};
+    struct cursor cursor = {.parser = parser,
+                            .place.file = assignment_of(files->prev)->value,
+                            .folder = span_between(path, slash ? slash + 1 : path),
+                            .depth = depth,
+                            .section_end = section_end};
     parser->bytes += text.length;
     for (text = utf8_skip_bom(text); !err && text.length > 0;) {
-        reading.place.line++;
-        err = read_line(&reading, take_line(&text));
+        cursor.place.line++;
+        err = read_line(&cursor, take_line(&text));
     }
     if (err && !parser->error_has_place) {
         struct error cause = *parser->error;
-        error_set(parser->error, err, "%s:%u: %s", path, reading.place.line, cause.text);
+        error_set(parser->error, err, "%s:%u: %s", path, cursor.place.line, cause.text);
         parser->error_has_place = true;
     }
     return err;
@@ -251,7 +251,7 @@ static int read_text(struct parser *parser, struct span text, const char *path, 
 int config_file_parse(struct config *config, struct span text, const char *path, bool may_include,
                       struct error *error)
 {
-    struct parser parser = {.config = config, .may_include = may_include, .error = error};
+    struct config_parser parser = {.config = config, .may_include = may_include, .error = error};
     struct list *top_end = &config->assignments;
     return read_text(&parser, text, path, 0, &top_end);
 }

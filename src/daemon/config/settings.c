@@ -126,9 +126,10 @@ static int check_last_endpoint(const struct config *config, struct error *error)
     return 0;
 }
 
-static int add_endpoint(enum endpoint_kind kind, const char *value, struct config *config,
-                        struct error *error)
+static int parse_endpoint(const struct setting *setting, const char *value, struct config *config,
+                          struct error *error)
 {
+    enum endpoint_kind kind = (enum endpoint_kind)setting->offset;
     if (is_word(value, "off"))
         return 0;
     if (config->endpoint_count == ENDPOINTS_MAX)
@@ -150,12 +151,6 @@ static int add_endpoint(enum endpoint_kind kind, const char *value, struct confi
     snprintf(text, sizeof text, "%.*s", (int)address.length, address.data);
     int err = address_parse(text, &endpoint->address, error);
     return err ? err : check_last_endpoint(config, error);
-}
-
-static int parse_endpoint(const struct setting *setting, const char *value, struct config *config,
-                          struct error *error)
-{
-    return add_endpoint((enum endpoint_kind)setting->offset, value, config, error);
 }
 
 static int parse_tls_file(const struct setting *setting, const char *value, struct config *config,

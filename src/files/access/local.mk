@@ -1,4 +1,3 @@
 libcore_la_SOURCES += \
 	src/files/access/gate.c src/files/access/gate.h \
-	src/files/access/users.c src/files/access/users.h \
-	src/files/cache/readings.c src/files/cache/readings.h
+	src/files/access/users.c src/files/access/users.h

@@ -92,7 +92,7 @@ static void clear_users(struct reading_value *value)
     buffer_free(&users->text);
 }
 
-const struct reading_kind users_kind = {READING_JOB("password file"), read_users, clear_users,
+const struct reading_kind users_kind = {"password file", read_users, clear_users,
                                         sizeof(struct users), 300 * NS_PER_S};
 
 int users_check(const struct users *users, struct span name, const char *password)

@@ -5,6 +5,7 @@ libcore_la_SOURCES += \
 	src/files/cache/headers.c src/files/cache/headers.h \
 	src/files/cache/lanes.c src/files/cache/lanes.h \
 	src/files/cache/loads.c src/files/cache/loads.h \
+	src/files/cache/readings.c src/files/cache/readings.h \
 	src/files/cache/renewal.c src/files/cache/renewal.h \
 	src/files/cache/revalidate.c src/files/cache/revalidate.h \
 	src/files/cache/sealed.c src/files/cache/sealed.h

@@ -19,6 +19,7 @@ struct reading {
 
     ph_promise *pending; /* while a read is under way; the pool then has what follows */
     uint64_t began_at;
+    struct disk_job_kind job_kind;
     struct disk_job job;
     struct reading_value *next_value;
     int next_error;
@@ -76,14 +77,14 @@ static bool is_unused(const struct reading *reading, uint64_t now)
            (!reading->value || reading->value->ref.count == 1);
 }
 
-void reading_work(struct disk_job *job)
+static void work(struct disk_job *job)
 {
     struct reading *reading = container_of(job, struct reading, job);
     reading->next_error = reading->kind->read(reading->next_value, reading->node.scope,
                                               reading->node.name, reading->known_hash);
 }
 
-void reading_done(struct disk_job *job)
+static void done(struct disk_job *job)
 {
     struct reading *reading = container_of(job, struct reading, job);
     reading->error = reading->next_error;
@@ -117,8 +118,8 @@ static int start(struct reading *reading, uint64_t lane)
     reading->next_value = value;
     reading->known_hash = reading->value ? reading->value->hash : 0;
     reading->began_at = loop_now(queues->context->loop);
-    err = ph_promise_new(queues->context->loop, reading->kind->job.name, &reading->pending);
-    if (err || (err = disk_job_submit(queues, &reading->job, &reading->kind->job, lane))) {
+    err = ph_promise_new(queues->context->loop, reading->kind->name, &reading->pending);
+    if (err || (err = disk_job_submit(queues, &reading->job, &reading->job_kind, lane))) {
         ph_promise_release(reading->pending);
         reading->pending = NULL;
         drop_value(value);
@@ -150,6 +151,7 @@ static struct reading *find_or_add(struct readings *readings, const struct readi
         return NULL;
     *reading = (struct reading){
         .node.scope = site, .readings = readings, .kind = kind, .sites = sites_hold(site->sites)};
+    reading->job_kind = (struct disk_job_kind){kind->name, work, done};
     reading->node.name = span_between(reading->name, put_span(reading->name, name));
     table_insert(&readings->table, &reading->node);
     list_append(&readings->all, &reading->in_all);

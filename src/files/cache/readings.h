@@ -24,10 +24,8 @@ struct reading_value {
     uint64_t hash; /* of what it was made from */
 };
 
-struct reading;
-
 struct reading_kind {
-    struct disk_job_kind job; /* READING_JOB(name) */
+    const char *name; /* of its pool job */
     /* On the pool. Fills in a zeroed value, and returns 0 or -errno. If its hash turns out to be
      * `known_hash`, it may stop there: the value before it is kept. */
     int (*read)(struct reading_value *value, const struct site *site, struct span name,
@@ -37,13 +35,6 @@ struct reading_kind {
     size_t value_size;
     uint64_t keep_time; /* how long a value that nobody uses is worth having */
 };
-
-void reading_work(struct disk_job *job);
-void reading_done(struct disk_job *job);
-#define READING_JOB(name)                                                                          \
-    {                                                                                              \
-        name, reading_work, reading_done                                                           \
-    }
 
 /* Either a value, which is borrowed, or a promise to wait on before asking again. */
 struct reading_result {

@@ -243,5 +243,5 @@ static void clear_scan(struct reading_value *value)
         ref_drop(scan->written[format].owner);
 }
 
-const struct reading_kind folder_scan_kind = {READING_JOB("folder scan"), scan_folder, clear_scan,
+const struct reading_kind folder_scan_kind = {"folder scan", scan_folder, clear_scan,
                                               sizeof(struct folder_scan), 0};

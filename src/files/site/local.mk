@@ -1,6 +1,3 @@
-include src/files/access/local.mk
-include src/files/pages/local.mk
-
 libcore_la_SOURCES += \
 	src/files/site/check.c \
 	src/files/site/header_rules.c src/files/site/header_rules.h \

@@ -13,17 +13,10 @@
 #include <limits.h>
 #include <unistd.h>
 
-enum { HTTPS_PORT = 443, LINKS_TO_MAX = 64, ALLOWED_MAX = 2000 };
+enum { LINKS_TO_MAX = 64, ALLOWED_MAX = 2000 };
 
 /* The spans that these get end with a NUL. */
 typedef int setter_fn(struct site *site, struct span value, struct error *error);
-
-static int set_switch(bool *on, struct span value, struct error *error)
-{
-    if (!units_switch(value, on))
-        return error_set(error, -EINVAL, "'%s' is neither on nor off", value.data);
-    return 0;
-}
 
 static int make_absolute(struct site *site, struct span name, const char **absolute,
                          struct error *error)
@@ -145,21 +138,6 @@ static int set_fallback(struct site *site, struct span value, struct error *erro
     return set_page(site, &site->fallback, value, error);
 }
 
-static int set_clean_urls(struct site *site, struct span value, struct error *error)
-{
-    return set_switch(&site->clean_urls, value, error);
-}
-
-static int set_listing(struct site *site, struct span value, struct error *error)
-{
-    return set_switch(&site->listing, value, error);
-}
-
-static int set_sendfile(struct site *site, struct span value, struct error *error)
-{
-    return set_switch(&site->sendfile, value, error);
-}
-
 static int set_auth_file(struct site *site, struct span value, struct error *error)
 {
     site->auth_file = NULL;
@@ -181,11 +159,6 @@ static int add_allowed(struct site *site, struct span value, struct error *error
     int err = cidr_parse(value.data, &list->all[list->count], error);
     list->count += err == 0;
     return err;
-}
-
-static int set_compress(struct site *site, struct span value, struct error *error)
-{
-    return set_switch(&site->compress, value, error);
 }
 
 static int set_https_redirect(struct site *site, struct span value, struct error *error)
@@ -212,17 +185,26 @@ void sites_set_https_port(struct sites *sites, uint16_t port)
 
 static const struct {
     const char *name;
-    setter_fn *set;
-    bool repeats; /* then "off" adds nothing */
+    setter_fn *set;   /* NULL for a switch */
+    bool repeats;     /* then "off" adds nothing */
+    size_t switch_at; /* in the site */
 } setters[] = {
-    {"root", set_root, false},           {"alias", add_alias, true},
-    {"redirect", redirect_add, true},    {"header", header_rule_add, true},
-    {"mime-type", add_media_type, true}, {"not-found", set_not_found, false},
-    {"fallback", set_fallback, false},   {"clean-urls", set_clean_urls, false},
-    {"links-to", add_links_to, true},    {"dotfiles", add_dotfiles, true},
-    {"listing", set_listing, false},     {"auth-file", set_auth_file, false},
-    {"allow", add_allowed, true},        {"compress", set_compress, false},
-    {"sendfile", set_sendfile, false},   {"https-redirect", set_https_redirect, false},
+    {"root", set_root, false, 0},
+    {"alias", add_alias, true, 0},
+    {"redirect", redirect_add, true, 0},
+    {"header", header_rule_add, true, 0},
+    {"mime-type", add_media_type, true, 0},
+    {"not-found", set_not_found, false, 0},
+    {"fallback", set_fallback, false, 0},
+    {"links-to", add_links_to, true, 0},
+    {"dotfiles", add_dotfiles, true, 0},
+    {"auth-file", set_auth_file, false, 0},
+    {"allow", add_allowed, true, 0},
+    {"https-redirect", set_https_redirect, false, 0},
+    {"clean-urls", .switch_at = offsetof(struct site, clean_urls)},
+    {"listing", .switch_at = offsetof(struct site, listing)},
+    {"compress", .switch_at = offsetof(struct site, compress)},
+    {"sendfile", .switch_at = offsetof(struct site, sendfile)},
 };
 
 int site_set(struct site *site, const char *name, const char *value, struct error *error)
@@ -234,7 +216,11 @@ int site_set(struct site *site, const char *name, const char *value, struct erro
             return error_set(error, -EINVAL, "the value is missing");
         if (setters[i].repeats && is_off(span_of(value)))
             return 0;
-        return setters[i].set(site, span_of(value), error);
+        if (setters[i].set)
+            return setters[i].set(site, span_of(value), error);
+        if (!units_switch(span_of(value), (bool *)((char *)site + setters[i].switch_at)))
+            return error_set(error, -EINVAL, "'%s' is neither on nor off", value);
+        return 0;
     }
     return error_set(error, -EINVAL, "'%s' is not a setting of a site", name);
 }

@@ -7,8 +7,7 @@
 #include "base/span.h"
 #include "net/cidr.h"
 
-struct sites;
-struct site;
+enum { HTTPS_PORT = 443 };
 
 /* A folder on disk that a site serves: its root, or an alias. */
 struct tree {
