@@ -2,6 +2,7 @@
 #include "base/list.h"
 #include "files/site/media_types.h"
 #include "files/site/path.h"
+#include "files/site/pattern.h"
 #include "http/syntax/codings.h"
 #include "http/syntax/ranges.h"
 
@@ -98,7 +99,7 @@ static void patterns_match_as_fnmatch_does(void **state)
         char pattern[16];
         char text[16];
         bool matches =
-            pattern_matches(random_text(pattern, "", words, 5), random_text(text, "", words, 3));
+            glob_matches(random_text(pattern, "", words, 5), random_text(text, "", words, 3));
         if (matches != (fnmatch(pattern, text, 0) == 0))
             fail_msg("pattern %s, text %s", pattern, text);
     }
