@@ -385,8 +385,11 @@ class Down(Incident):
         return Expected("down", evidence="crashed or was killed")
 
 
-def is_machine_crowded():
-    return os.getloadavg()[0] > 2 * len(os.sched_getaffinity(0))
+def worker_seconds(stage):
+    """By the kernel's own account: how long the workers have run, and waited for a CPU."""
+    tasks = [stage.daemon.worker_task(number) for number in range(stage.workers)]
+    rows = [(task / "schedstat").read_text().split() for task in tasks]
+    return [sum(int(row[column]) for row in rows) / 1e9 for column in (0, 1)]
 
 
 def check(answer, expected):
@@ -406,20 +409,25 @@ def stage_and_ask(stage, incidents, size=1, calm_seconds=2):
         incident.prepare(stage)
     stage.start()
     time.sleep(calm_seconds)
-    since = time.time()
+    since, before = time.time(), worker_seconds(stage)
     with ThreadPoolExecutor() as executor:
         expected = list(executor.map(lambda incident: incident.happen(stage, size), incidents))
     time.sleep(0.3)
     until = time.time()
+    ran, waited = (now - then for now, then in zip(worker_seconds(stage), before, strict=True))
     stage.restart()
     answer = stage.why(since, until)
     print(stage.daemon.phasectl("why", "--since", "5m").stdout)
-    starved = sum(cause["share"] for cause in answer["causes"] if cause["cause"] == "descheduled")
-    is_named = answer["cause"] in [one.cause for one in expected]
-    if not is_named and starved > 1 / 3 and is_machine_crowded():
-        pytest.skip("other processes on this machine slowed the daemon as much as the test did")
-    assert is_named, answer["causes"]
-    if isinstance(incidents[0], Blocked) and len(incidents) == 1:
+    staged = {one.cause for one in expected}
+    # A busy machine is a second, real cause, and may come first. The kernel counts time under a
+    # quota as waiting too, so there its account proves nothing.
+    was_starved = waited > max(2 * ran, 0.5) and not staged & {"throttled", "descheduled"}
+    if was_starved and answer["cause"] == "descheduled":
+        if staged & {"overload", "handshakes"}:
+            pytest.skip(f"no surge can be staged: the workers ran {ran:.1f} s, waited {waited:.1f}")
+    else:
+        assert answer["cause"] in staged, answer["causes"]
+    if answer["cause"] == "blocked" and len(incidents) == 1:
         assert answer["paths"][0]["path"] == expected[0].path
         assert answer["clients"][0]["address"] == CULPRIT
     for one in expected:
