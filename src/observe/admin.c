@@ -312,8 +312,11 @@ static int post_message(ph_admin *admin, ph_fn *receive, const char *first, cons
 static void receive_folder(void *arg)
 {
     struct message *message = arg;
-    if (!message->admin->stopping)
-        history_use_folder(message->admin->observer.history, message->text);
+    struct observer *observer = &message->admin->observer;
+    if (!message->admin->stopping) {
+        history_use_folder(observer->history, message->text);
+        sampler_recall_usual(observer->sampler);
+    }
     free(message);
 }
 

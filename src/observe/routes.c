@@ -39,7 +39,7 @@ static const struct endpoint {
 /* Frees `body`. */
 static void respond(ph_request *request, int status, const char *content_type, struct buffer *body)
 {
-    ph_response_header(request, "Cache-Control", "no-db");
+    ph_response_header(request, "Cache-Control", "no-store");
     ph_response_header(request, "X-Content-Type-Options", "nosniff");
     if (body->failed)
         http_respond_status(request, 503, SPAN(""));
@@ -105,7 +105,7 @@ static void ask_history(struct observer *observer, answer_fn *answer, const stru
                         ph_request *request)
 {
     if (answer == answer_why)
-        observer_sample(observer, FRESH_ENOUGH);
+        observer_sample(observer, sampler_has_new_stalls(observer->sampler) ? 0 : FRESH_ENOUGH);
     struct history_question question = {
         .now = wall_clock_ms(),
         .period = query->period,

@@ -9,6 +9,7 @@
 
 /* A greater difference between the two clocks means that the time was set. */
 enum { CLOCK_DRIFT_MS = 100 };
+enum { USUAL_WORTH_KEEPING_SECONDS = 60 };
 
 #define NOTICEABLE_LAG (SLOW_REQUEST / 2)
 
@@ -93,6 +94,27 @@ void sampler_note_stall(struct sampler *sampler, size_t worker, const struct sta
                         uint64_t fresh)
 {
     blame_note_stall(&sampler->marks[worker].blame, stall, fresh);
+}
+
+bool sampler_has_new_stalls(const struct sampler *sampler)
+{
+    for (size_t worker = 0; worker < sampler->count; worker++)
+        if (sampler->marks[worker].blame.stall_count)
+            return true;
+    return false;
+}
+
+static void receive_usual(int status, struct buffer *body, const char *problem, void *usual)
+{
+    (void)problem;
+    if (status == 0 && body->length == sizeof(struct usual))
+        memcpy(usual, body->data, body->length);
+}
+
+void sampler_recall_usual(struct sampler *sampler)
+{
+    history_ask(sampler->history, usual_read, &(struct history_question){0}, receive_usual,
+                &sampler->detector.usual);
 }
 
 struct worker_times sampler_times_since(struct sampler *sampler, size_t worker)
@@ -306,6 +328,9 @@ void sampler_take(struct sampler *sampler, struct window *scratch)
     struct incident incident;
     if (detector_add(&sampler->detector, &total, findings, &incident))
         history_write(sampler->history, incident_write, &incident, sizeof incident);
+    const struct usual *usual = &sampler->detector.usual;
+    if (usual->seconds >= USUAL_WORTH_KEEPING_SECONDS && usual->until == total.until)
+        history_write(sampler->history, usual_write, usual, sizeof *usual);
     history_add_sample(sampler->history, &total, sampler->samples,
                        total.values[COL_NOTABLE] ? &findings->details : NULL);
 }

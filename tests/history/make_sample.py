@@ -1,4 +1,4 @@
-"""Writes a sample of the history's present format, with something in every table but `dropped`.
+"""Writes a sample of the history's present format, with rows in all but `usual` and `dropped`.
 
     PHASED_BUILD=build PYTHONPATH=tests/integration python3 tests/history/make_sample.py FOLDER
 
@@ -39,6 +39,8 @@ with ExitStack() as stack:
     stage.daemon.admin("/reload", body="")
     Down().happen(stage, 1)
     Callback().happen(stage, 1)
+    causes = [found["cause"] for found in stage.why(0, time.time())["incidents"]]
+    assert sorted(causes) == ["callback", "disk", "down"], "the machine is too busy"
     stage.end_traffic()
     stage.daemon.stop()
 
@@ -53,7 +55,7 @@ with closing(sqlite3.connect(f"file:{target}/history.db?immutable=1", uri=True))
     expected = {
         "since": since,
         "until": until,
-        "incidents": ["disk", "callback", "down"],
+        "incidents": causes,
         "events": ["start", "reload", "crash", "start", "stop"],
         "stalls": db.execute("SELECT count(*) FROM stalls").fetchone()[0],
     }

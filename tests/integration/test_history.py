@@ -82,6 +82,44 @@ def test_stalls_requests_and_events_outlive_a_restart(start, state):
     assert sum(sum(found["workers"][0]["requests"]) for found in by_worker) == 30
 
 
+def test_answers_are_not_cached(start):
+    daemon = start()
+    for path in ("/why", "/stalls", "/metrics", "/healthz"):
+        assert daemon.admin(path).headers["cache-control"] == "no-store"
+
+
+def test_a_stall_is_explained_as_soon_as_it_has_ended(start):
+    daemon = start()
+    wait_until(lambda: file_is_ok(daemon), "the file")
+    for _ in range(3):
+        daemon.admin("/why")
+        since = seconds_of(stall(daemon, 260)["time"])
+        assert daemon.admin(f"/why?since={since:.3f}").json()["cause"] != "none"
+
+
+def test_a_history_that_was_copied_in_is_closed_to_others(start, state):
+    daemon = start()
+    wait_until(lambda: file_is_ok(daemon), "the file")
+    daemon.stop()
+    (state / "history.db").chmod(0o644)
+    daemon = start()
+    wait_until(lambda: file_is_ok(daemon), "the file")
+    assert {stat.S_IMODE(path.stat().st_mode) for path in state.iterdir()} == {0o600}
+
+
+def test_what_is_usual_outlives_a_restart(start, state):
+    daemon = start()
+    wait_until(lambda: file_is_ok(daemon), "the file")
+    daemon.stop()
+    learnt = int(time.time() * 1000)
+    with closing(sqlite3.connect(state / "history.db")) as db, db:
+        db.execute("INSERT INTO usual VALUES (1, ?, 3000, 2, 0, 20, 20, 0)", [learnt])
+    daemon = start()
+    newer = f"SELECT disk, clients FROM usual WHERE until > {learnt}"
+    found = wait_until(lambda: daemon.get("/") and query(state, newer), "the new levels")
+    assert found[0] == pytest.approx((2, 20), rel=0.05)
+
+
 def test_stalls_can_be_paged(start):
     daemon = start("--stall-threshold", "10ms")
     daemon.admin("/scenario", body="setInterval 5 12\n  busy 12\n")

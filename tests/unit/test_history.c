@@ -1,6 +1,7 @@
 /* The history's tiers and limits, its rankings, and the recorder of slow requests. */
 #include "history_fixture.h"
 #include "loop/task.h"
+#include "observe/history/history.h"
 #include "observe/why/answer.h"
 
 #include <jansson.h>
@@ -142,6 +143,112 @@ static void what_is_over_a_week_old_goes(void **state)
     json_decref(json);
 }
 
+static void a_record_that_ends_in_a_crash_is_not_ordinary(void **state)
+{
+    (void)state;
+    for (int second = 0; second < 10; second++)
+        made_up_second(server, 0);
+    db->live_run = 0;
+    server->run.until += MS_PER_HOUR; /* when it is asked */
+    json_t *json = ask(answer_why, START, START + MS_PER_MINUTE);
+    assert_string_equal(text_in(json, "cause"), "unknown");
+    assert_non_null(strstr(text_in(json, "summary"), "crashed"));
+    json_decref(json);
+    json = ask(answer_why, START, START + 5000);
+    assert_string_equal(text_in(json, "cause"), "none");
+    json_decref(json);
+}
+
+static void a_spike_too_small_to_be_listed_is_explained_when_asked_about(void **state)
+{
+    (void)state;
+    struct sample spike = {.since = START, .until = START + MS_PER_S};
+    spike.values[COL_SLOW_TIME + WHY_DESCHEDULED] = spike.values[COL_LONGEST + FOR_LOOP] = 348000;
+    struct incident incident;
+    assert_false(detector_add(&server->detector, &spike, &server->findings, &incident));
+    samples_write(db, STEP_SECOND, ALL_WORKERS, &spike);
+    server->run.until = spike.until;
+    for (int second = 0; second < 200; second++)
+        made_up_second(server, 0);
+    json_t *json = ask(answer_why, START, START + MS_PER_MINUTE - 1);
+    assert_string_equal(text_in(json, "cause"), "descheduled");
+    json_decref(json);
+    json = ask(answer_why, START + MS_PER_S, START + MS_PER_MINUTE);
+    assert_string_equal(text_in(json, "cause"), "none");
+    json_decref(json);
+}
+
+static void an_incident_does_not_span_a_jump_of_the_clock(void **state)
+{
+    (void)state;
+    for (int second = 0; second < 8; second++) {
+        server->run.until += second == 4 ? MS_PER_HOUR : 0;
+        made_up_second(server, 40);
+    }
+    assert_int_equal(db_number(db, "SELECT count(*) FROM incidents", ""), 2);
+    assert_int_equal(db_number(db, "SELECT max(until - since) FROM incidents", ""), 4000);
+}
+
+static void store_second(struct history *history, int64_t since)
+{
+    struct sample sample = {.since = since, .until = since + MS_PER_S};
+    history_add_sample(history, &sample, &sample, NULL);
+}
+
+static void write_old_event(struct database *into, const void *time)
+{
+    event_write(into, *(const int64_t *)time, "reload", NULL);
+}
+
+static void expect_text(int status, struct buffer *body, const char *problem, void *text)
+{
+    if (status != 0 || !strstr(body->data, text))
+        fail_msg("no %s in %s", (const char *)text, status ? problem : body->data);
+}
+
+static void a_clock_that_is_wrong_for_a_while_loses_and_invents_nothing(void **state)
+{
+    (void)state;
+    int64_t wrong = wall_clock_ms();
+    int64_t right = wrong - 30 * MS_PER_DAY;
+    ph_loop *loop;
+    assert_int_equal(ph_loop_new(1, &loop), 0);
+    struct history *history = history_new(loop, 1, right);
+    history_write(history, write_old_event, &right, sizeof right);
+    store_second(history, wrong);
+    struct history_question question = {.now = wrong, .period = {wrong - MS_PER_HOUR, wrong - 1}};
+    history_ask(history, answer_why, &question, expect_text, "\"cause\":\"unknown\"");
+
+    store_second(history, right + MS_PER_S);
+    question = (struct history_question){.now = right + MS_PER_HOUR, .period = {right, right}};
+    history_ask(history, answer_why, &question, expect_text, "reload");
+    question.period = (struct period){right + MS_PER_S, right + 2 * MS_PER_S - 1};
+    history_ask(history, answer_why, &question, expect_text, "fully recorded");
+    question.period = (struct period){right + MS_PER_MINUTE, -1};
+    history_ask(history, answer_why, &question, expect_text, "\"reason\":\"not_recorded\"");
+    assert_int_equal(ph_loop_run(loop), 0);
+    ph_loop_free(loop);
+    history_free(history);
+}
+
+static void listing_one_workers_stalls_does_not_read_the_others(void **state)
+{
+    (void)state;
+    enum { STALLS = 2000 };
+    for (int i = 0; i < STALLS; i++, server->run.until += MS_PER_S)
+        made_up_stall(server, 60);
+    struct buffer out = {0};
+    struct history_question question = {
+        .now = server->run.until, .period = {-1, -1}, .worker = 1, .limit = 101};
+    int pages;
+    int most;
+    sqlite3_db_status(db->handle, SQLITE_DBSTATUS_CACHE_HIT, &pages, &most, true);
+    assert_int_equal(answer_stalls(db, &question, &out), 0);
+    sqlite3_db_status(db->handle, SQLITE_DBSTATUS_CACHE_HIT, &pages, &most, true);
+    buffer_free(&out);
+    assert_in_range(pages, 1, STALLS / 10);
+}
+
 static void a_flood_of_names_does_not_hide_the_worst(void **state)
 {
     (void)state;
@@ -215,6 +322,11 @@ int main(void)
         WITH_SERVER(the_cap_takes_quiet_seconds_first_and_says_so),
         WITH_SERVER(a_burst_of_stalls_pushes_out_only_itself),
         WITH_SERVER(what_is_over_a_week_old_goes),
+        WITH_SERVER(a_record_that_ends_in_a_crash_is_not_ordinary),
+        WITH_SERVER(a_spike_too_small_to_be_listed_is_explained_when_asked_about),
+        WITH_SERVER(an_incident_does_not_span_a_jump_of_the_clock),
+        WITH_SERVER(listing_one_workers_stalls_does_not_read_the_others),
+        cmocka_unit_test(a_clock_that_is_wrong_for_a_while_loses_and_invents_nothing),
         cmocka_unit_test(a_flood_of_names_does_not_hide_the_worst),
         cmocka_unit_test(a_download_is_slow_only_if_it_hardly_moves),
     };

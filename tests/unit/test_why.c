@@ -155,6 +155,23 @@ static void each_kind_of_second_gets_its_cause(void **state)
     }
 }
 
+static void clients_that_are_always_stuck_soon_become_usual(void **state)
+{
+    (void)state;
+    static const struct second_told stuck = {
+        .requests = 500, .slow = 20, .each = 1000, .wait = SLOW_CLIENT};
+    for (int calm = 0; calm <= 1000; calm += 1000) {
+        struct server *server = calloc(1, sizeof *server);
+        assert_non_null(server);
+        server->now = MS_PER_HOUR;
+        for (int second = 0; second < calm + 120; second++)
+            live(server, second < calm ? &light : &stuck);
+        bool goes_on = server->detector.is_incident;
+        free(server);
+        assert_int_equal(goes_on, calm > 0);
+    }
+}
+
 static void sleep_in_callback(void *arg)
 {
     (void)arg;
@@ -210,6 +227,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_kind_of_second_gets_its_cause),
+        cmocka_unit_test(clients_that_are_always_stuck_soon_become_usual),
         cmocka_unit_test(a_library_program_keeps_a_history),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -82,9 +82,9 @@ void coverage_read(struct database *db, struct interval period, int64_t now,
         if (interval_length(interval_overlap(run, period)) > 0)
             add_dropped(db, coverage, run, oldest_kept);
         covered = later(covered, run.until);
-        crashed = !sqlite3_column_int(rows, 2);
+        crashed = !sqlite3_column_int(rows, 2) && db_time(rows, 0) != db->live_run;
     }
-    add_gap(coverage, (struct interval){covered, INT64_MAX}, GAP_NOT_RECORDED, false);
+    add_gap(coverage, (struct interval){covered, INT64_MAX}, GAP_NOT_RECORDED, crashed);
     coverage->by_the_minute =
         db_has_dropped(db, DROPPED_QUIET_SECONDS, period.since, period.until) ||
         db_has_dropped(db, DROPPED_SECONDS, period.since, period.until);

@@ -115,6 +115,17 @@ static int lock_folder(struct database *db, struct error *error)
     return 0;
 }
 
+/* A copy that was put back from a backup may have any mode. */
+static void close_to_others(const struct database *db)
+{
+    static const char *const names[] = {HISTORY_FILE_NAME, HISTORY_FILE_NAME "-wal",
+                                        HISTORY_FILE_NAME "-shm"};
+    struct stat st;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (fstatat(db->folder_fd, names[i], &st, 0) == 0 && st.st_mode & (S_IRWXG | S_IRWXO))
+            fchmodat(db->folder_fd, names[i], st.st_mode & S_IRWXU, 0);
+}
+
 static int open_for_writing(struct database *db, struct error *error)
 {
     int err = lock_folder(db, error);
@@ -147,6 +158,8 @@ static int open_for_writing(struct database *db, struct error *error)
         err = sqlite_error(db, error);
     if (err)
         detach(db);
+    else
+        close_to_others(db);
     return err;
 }
 

@@ -21,7 +21,6 @@ struct history {
     struct list questions; /* not yet answered, oldest first */
     uint64_t opening_since, flushed_at, flushing_since;
     int64_t last_stall_id;
-    struct interval lost; /* the samples that were dropped since the last that was not */
     struct history_status status;
     bool stopped;
 
@@ -29,6 +28,8 @@ struct history {
     struct database *db;
     struct rollup *rollup;
     struct run run;
+    int64_t sampled_until;
+    struct interval skipped; /* the latest time that the samples leapt over */
     uint64_t pruned_at;
 
     sem_t closed;
@@ -52,6 +53,7 @@ struct history *history_new(ph_loop *loop, size_t worker_count, int64_t started)
     list_init(&history->questions);
     sem_init(&history->closed, 0, 0);
     history->run = (struct run){started, started, false, worker_count};
+    history->sampled_until = started;
     history->db = db_new();
     history->rollup = rollup_new(worker_count);
     if (!history->db || !history->rollup) {
@@ -124,7 +126,9 @@ static void flush(struct history_job *job)
     struct database *db = history->db;
     db_flush(db);
     if (clock_now() - history->pruned_at >= PRUNE_INTERVAL) {
-        db_prune(db, wall_clock_ms());
+        /* A clock that is set far ahead by mistake has an hour to be put right. */
+        bool has_leapt = history->sampled_until - history->skipped.until < MS_PER_HOUR;
+        db_prune(db, has_leapt ? history->skipped.since : history->sampled_until);
         history->pruned_at = clock_now();
     }
     *(struct flush_result *)job->data = (struct flush_result){
@@ -196,20 +200,35 @@ int64_t history_take_stall_id(struct history *history)
 }
 
 struct sample_job {
-    struct interval lost;
     bool has_details;
     size_t sample_count;
     struct sample samples[]; /* the total, and then any workers; after them, any details */
 };
+
+/* Samples were dropped, the machine slept or the clock was set. Time that was leapt over is not on
+ * record, unless the clock goes back to it. */
+static void note_leap(struct history *history, int64_t to)
+{
+    struct interval *skipped = &history->skipped;
+    if (to > history->sampled_until) {
+        *skipped = (struct interval){history->sampled_until, to};
+    } else {
+        skipped->until = earlier(skipped->until, later(to, skipped->since));
+        history->run.until = history->run.since;
+    }
+    if (skipped->until)
+        db_run(history->db, "INSERT OR REPLACE INTO main.dropped VALUES (?,?,?)", "tii",
+               DROPPED_EVERYTHING, skipped->since, skipped->until);
+}
 
 static void write_sample(struct history_job *job)
 {
     struct history *history = job->history;
     const struct sample_job *data = (void *)job->data;
     const struct sample *total = &data->samples[0];
-    if (data->lost.until)
-        db_run(history->db, "INSERT OR REPLACE INTO main.dropped VALUES (?,?,?)", "tii",
-               DROPPED_EVERYTHING, data->lost.since, data->lost.until);
+    if (total->since != history->sampled_until)
+        note_leap(history, total->since);
+    history->sampled_until = total->until;
     rollup_add(history->rollup, history->db, total, total + 1,
                data->has_details ? (const void *)(total + data->sample_count) : NULL);
     history->run.until = later(history->run.until, total->until);
@@ -251,17 +270,13 @@ void history_add_sample(struct history *history, const struct sample *total,
                                           (details ? sizeof *details : 0));
     if (job) {
         struct sample_job *data = (void *)job->data;
-        *data = (struct sample_job){history->lost, details != NULL, count};
+        *data = (struct sample_job){details != NULL, count};
         data->samples[0] = *total;
         memcpy(&data->samples[1], workers, (count - 1) * sizeof *workers);
         if (details)
             memcpy(&data->samples[count], details, sizeof *details);
     }
-    if (submit(job))
-        history->lost = (struct interval){0};
-    else
-        history->lost = (struct interval){history->lost.until ? history->lost.since : total->since,
-                                          total->until};
+    submit(job);
     if (!history->flushing_since && clock_now() - history->flushed_at >= FLUSH_INTERVAL)
         history_flush(history);
     give_up_on_questions(history, ANSWER_PATIENCE, "the history's file is not answering");

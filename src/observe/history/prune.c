@@ -95,7 +95,8 @@ static void thin(struct database *db, const char *schema, const char *table, con
 
 static void expire(struct database *db, const char *schema, int64_t until)
 {
-    static const char *const tables[] = {"runs", "events", "incidents", "stalls", "dropped"};
+    static const char *const tables[] = {"runs",   "events", "incidents",
+                                         "stalls", "usual",  "dropped"};
     static const int steps[] = {STEP_SECOND, STEP_MINUTE, STEP_HOUR};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         db_execute(db, "DELETE FROM %s.%s WHERE until <= %lld", schema, tables[i],

@@ -30,6 +30,10 @@ static const struct table_info {
      "delayed_requests INT, request_waited INT, phases TEXT, syscall TEXT, "
      "stack_samples INT, stack TEXT, timeline TEXT",
      "id, run", true},
+    {"usual",
+     "id INT, until INT, seconds INT, disk REAL, handler REAL, clients REAL, crawling REAL, "
+     "slow_share REAL",
+     "id", true},
     {"dropped", "what TEXT, since INT, until INT", "what, since", true},
 };
 

@@ -14,8 +14,9 @@ enum { DEFAULT_LIMIT = 1000 };
     "iif(json_valid(phases), phases, '{}'), syscall, stack_samples, "                              \
     "iif(json_valid(stack), stack, '[]')"
 
+/* A plus keeps SQLite from going by the ids, which would read every row and not just an index. */
 #define MATCHING                                                                                   \
-    " FROM all_stalls WHERE until >= ?1 AND since < ?2 AND ?3 IN (worker, -1) AND id < ?4 "
+    " FROM all_stalls WHERE until >= ?1 AND since < ?2 AND ?3 IN (worker, -1) AND +id < ?4 "
 
 void stall_row_write(struct database *db, const struct stall_row *row)
 {
@@ -176,11 +177,11 @@ static bool list_newest(struct database *db, struct listing *listing)
     int64_t worker = question->worker;
     int64_t before = question->before ? question->before : INT64_MAX;
     int64_t limit = question->limit ? question->limit : DEFAULT_LIMIT;
-    int64_t left_out = db_number(db, "SELECT id" MATCHING "ORDER BY id DESC LIMIT 1 OFFSET ?5",
+    int64_t left_out = db_number(db, "SELECT id" MATCHING "ORDER BY +id DESC LIMIT 1 OFFSET ?5",
                                  "iiiii", since, until, worker, before, limit);
     visit_rows(db,
-               db_query(db, SELECT_STALLS MATCHING "AND id > ?5 ORDER BY since, id", "iiiii", since,
-                        until, worker, before, left_out),
+               db_query(db, SELECT_STALLS MATCHING "AND +id > ?5 ORDER BY since, id", "iiiii",
+                        since, until, worker, before, left_out),
                list_stall, listing);
     return left_out != 0;
 }

@@ -27,6 +27,7 @@ enum {
     RESTART_MS = 4000,
     /* An instant that people name is seldom exact. */
     MOMENT_SLACK_MS = 1000,
+    SPIKE_MS = 250,
 };
 
 /* In a longer period, incidents have little to do with each other: only the worst is explained. */
@@ -276,6 +277,17 @@ static void gather_names(struct diagnosis *diagnosis)
                  cause == WHY_CALLBACK || cause == WHY_BLOCKED);
 }
 
+/* Whoever asks about one minute has seen something, even if it is too little to be listed. The
+ * samples reach a little beyond the question, where the wait may be a listed incident's. */
+static bool has_spike(struct database *db, struct interval asked, const struct sample *sum)
+{
+    return interval_length(asked) <= MS_PER_MINUTE + 1 && total_slow_time(sum) > 0 &&
+           sum->values[COL_LONGEST + FOR_LOOP] >= SPIKE_MS * US_PER_MS &&
+           sum->until - sum->since <= interval_length(asked) + 3 * MS_PER_S &&
+           !db_number(db, "SELECT 1 FROM all_incidents WHERE until > ? AND since < ?", "ii",
+                      sum->since, sum->until);
+}
+
 static bool diagnose(struct database *db, const struct history_question *question,
                      struct diagnosis *diagnosis)
 {
@@ -289,17 +301,19 @@ static bool diagnose(struct database *db, const struct history_question *questio
         return false;
 
     gather_incidents(db, question, diagnosis);
-    if (diagnosis->has_incident) {
-        diagnosis->cause_count = rank_causes(&evidence->sum, diagnosis->causes);
-        for (int cause = 0; cause < WHY_DOWN; cause++)
-            diagnosis->shares[cause] = (double)evidence->sum.values[COL_SLOW_TIME + cause] /
-                                       (double)total_slow_time(&evidence->sum);
-    } else {
+    if (!diagnosis->has_incident) {
         diagnosis->period = diagnosis->asked;
         diagnosis->ongoing = false;
         evidence->sum = (struct sample){0};
         samples_sum(db, diagnosis->asked.since, diagnosis->asked.until, false, &evidence->sum,
                     &evidence->details);
+        diagnosis->has_incident = has_spike(db, diagnosis->asked, &evidence->sum);
+    }
+    if (diagnosis->has_incident) {
+        diagnosis->cause_count = rank_causes(&evidence->sum, diagnosis->causes);
+        for (int cause = 0; cause < WHY_DOWN; cause++)
+            diagnosis->shares[cause] = (double)evidence->sum.values[COL_SLOW_TIME + cause] /
+                                       (double)total_slow_time(&evidence->sum);
     }
     rank_outage(diagnosis, question->is_moment);
     read_baseline(db, diagnosis->period.since, evidence);
@@ -320,14 +334,21 @@ static enum why_cause write_summary(struct diagnosis *diagnosis, struct buffer *
 {
     const struct evidence *evidence = &diagnosis->evidence;
     struct buffer *text = &diagnosis->text;
+    const struct coverage *coverage = &diagnosis->coverage;
     enum why_cause cause = diagnosis->cause_count ? diagnosis->causes[0] : WHY_NONE;
     if (cause == WHY_DOWN) {
         explain_outage(&evidence->outage, text);
     } else if (cause != WHY_NONE) {
         explain_summary(cause, &evidence->sum, text);
-    } else if (coverage_is_none(&diagnosis->coverage)) {
+    } else if (coverage_is_none(coverage)) {
         cause = WHY_UNKNOWN;
         format_text(text, "There is no record of this period.");
+    } else if (coverage->gap_count && coverage->gaps[coverage->gap_count - 1].after_crash) {
+        cause = WHY_UNKNOWN;
+        format_text(text, "The record ends here: the server crashed or was killed.");
+    } else if (2 * coverage->missing[GAP_DROPPED] > interval_length(coverage->period)) {
+        cause = WHY_UNKNOWN;
+        format_text(text, "Most of this period is missing from the record.");
     } else {
         format_text(text, "Nothing out of the ordinary was recorded");
         if (evidence->sum.values[COL_STALLS])

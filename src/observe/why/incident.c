@@ -9,7 +9,6 @@
 #include "observe/why/explain.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 enum {
     /* What troubles a second. */
@@ -26,6 +25,8 @@ enum {
     BACKDATING_MAX_MS = 2000,
 
     USUAL_MEMORY_SECONDS = 3600,
+    NEW_SERVER_SECONDS = 600,
+    NEW_SERVER_MEMORY_SECONDS = 180,
 };
 
 static uint64_t slow_time(const struct sample *sample, enum waited_for kind)
@@ -68,7 +69,7 @@ static bool server_is_slow(const struct detector *detector, const struct sample 
     uint64_t requests = sample->values[COL_REQUESTS];
     if (kind == FOR_LOOP && sample->values[COL_LISTEN_DROPS])
         return true;
-    if (kind != FOR_LOOP && per_second(sample, time) <= TIMES_USUAL * detector->usual[kind] &&
+    if (kind != FOR_LOOP && per_second(sample, time) <= TIMES_USUAL * detector->usual.waits[kind] &&
         (kind == FOR_HANDLER || longest_ms < NEVER_USUAL_MS))
         return false;
     const uint64_t *by_cause = &sample->values[COL_SLOW_TIME];
@@ -78,8 +79,8 @@ static bool server_is_slow(const struct detector *detector, const struct sample 
         count > 0 && count * 100 >= requests && time / count >= NOTICEABLE_WAIT_MS * US_PER_MS;
     bool many =
         count >= 5 && slow_share(sample, kind) * 100 >= MANY_SLOW_PERCENT &&
-        detector->seconds_seen >= RECENT_SECONDS - 1 &&
-        (kind != FOR_LOOP || slow_share(sample, kind) > TIMES_USUAL * detector->usual_slow_share);
+        detector->usual.seconds >= RECENT_SECONDS - 1 &&
+        (kind != FOR_LOOP || slow_share(sample, kind) > TIMES_USUAL * detector->usual.slow_share);
     return longest_ms >= LONG_WAIT_MS || stalled || noticeable || many;
 }
 
@@ -89,11 +90,11 @@ static bool clients_are_slow(const struct detector *detector, const struct sampl
 {
     double stuck = per_second(sample, slow_time(sample, FOR_CLIENT));
     double crawling = per_second(sample, sample->values[COL_CRAWLING]);
-    if (stuck > (detector->seconds_seen > RECENT_SECONDS ? 1.6 : 3.2) &&
-        stuck > TIMES_USUAL * detector->usual[FOR_CLIENT])
+    if (stuck > (detector->usual.seconds > RECENT_SECONDS ? 1.6 : 3.2) &&
+        stuck > TIMES_USUAL * detector->usual.waits[FOR_CLIENT])
         return true;
-    return detector->seconds_seen > RECENT_SECONDS + 1 && crawling + stuck > 2.5 &&
-           crawling + stuck > (TIMES_USUAL + 1) * detector->most_crawling;
+    return detector->usual.seconds > RECENT_SECONDS + 1 && crawling + stuck > 2.5 &&
+           crawling + stuck > (TIMES_USUAL + 1) * detector->usual.crawling;
 }
 
 /* Counts the clients that crawl with those that are stuck, and with the last second's newcomers. */
@@ -119,30 +120,36 @@ static void gather_clients(struct detector *detector, struct sample *sample,
         wait_details_add(&detector->new_client_details, details);
 }
 
-/* Trouble becomes usual only very slowly. */
+/* Trouble becomes usual only very slowly. On a new server, though, clients that are stuck have
+ * probably always been. */
 static void learn(struct detector *detector, const struct sample *sample,
                   const bool troubled[FOR_COUNT])
 {
     if (!sample->values[COL_REQUESTS] && !sample->values[COL_CRAWLING] &&
         !slow_time(sample, FOR_CLIENT))
         return;
-    uint64_t seen = smaller(++detector->seconds_seen, USUAL_MEMORY_SECONDS);
-    for (enum waited_for kind = FOR_DISK; kind <= FOR_CLIENT; kind++)
-        detector->usual[kind] +=
-            (per_second(sample, slow_time(sample, kind)) - detector->usual[kind]) /
-            (double)(troubled[kind] ? USUAL_MEMORY_SECONDS : seen);
+    uint64_t seen = smaller(++detector->usual.seconds, USUAL_MEMORY_SECONDS);
+    bool is_hasty = troubled[FOR_CLIENT] && seen < NEW_SERVER_SECONDS;
+    uint64_t client_memory = is_hasty ? NEW_SERVER_MEMORY_SECONDS : USUAL_MEMORY_SECONDS;
+    detector->usual.until = sample->until;
+    for (enum waited_for kind = FOR_DISK; kind <= FOR_CLIENT; kind++) {
+        uint64_t memory = kind == FOR_CLIENT ? client_memory : USUAL_MEMORY_SECONDS;
+        detector->usual.waits[kind] +=
+            (per_second(sample, slow_time(sample, kind)) - detector->usual.waits[kind]) /
+            (double)(troubled[kind] ? memory : seen);
+    }
 
     if (!troubled[FOR_LOOP])
-        detector->usual_slow_share +=
-            (slow_share(sample, FOR_LOOP) - detector->usual_slow_share) / (double)seen;
+        detector->usual.slow_share +=
+            (slow_share(sample, FOR_LOOP) - detector->usual.slow_share) / (double)seen;
 
-    double *oldest = &detector->recent_crawling[detector->seconds_seen % RECENT_SECONDS];
-    double *most = &detector->most_crawling;
+    double *oldest = &detector->recent_crawling[detector->usual.seconds % RECENT_SECONDS];
+    double *most = &detector->usual.crawling;
     double now = per_second(sample, sample->values[COL_CRAWLING] + slow_time(sample, FOR_CLIENT));
     if (*oldest > *most && !troubled[FOR_CLIENT])
         *most = *oldest;
     else
-        *most += (now - *most) / USUAL_MEMORY_SECONDS;
+        *most += (now - *most) / (double)client_memory;
     *oldest = troubled[FOR_CLIENT] ? *most : now;
 }
 
@@ -239,6 +246,9 @@ static bool end_trouble(struct detector *detector, struct incident *incident)
 bool detector_add(struct detector *detector, struct sample *sample, struct findings *findings,
                   struct incident *incident)
 {
+    bool clock_was_set = sample->since != detector->last_until;
+    bool was_cut_off = clock_was_set && end_trouble(detector, incident);
+    detector->last_until = sample->until;
     bool troubled[FOR_COUNT] = {0};
     bool any = false;
     for (enum waited_for kind = 0; kind <= FOR_CLIENT; kind++) {
@@ -256,17 +266,17 @@ bool detector_add(struct detector *detector, struct sample *sample, struct findi
         take_out_usual(sample, findings, FOR_DISK, WHY_DISK);
 
     if (!detector->period.until)
-        return false;
+        return was_cut_off;
     sample->values[COL_NOTABLE] = any ? TROUBLED : NEAR_TROUBLE;
     if (!any)
-        return llabs(sample->until - detector->period.until) > CALM_AGAIN_MS &&
+        return sample->until - detector->period.until > CALM_AGAIN_MS &&
                end_trouble(detector, incident);
     sample_add(&detector->sum, sample);
     detector->troubled_ms += sample->until - sample->since;
     detector->is_incident = detector->is_incident || amounts_to_incident(detector);
-    if (detector->is_incident)
+    if (detector->is_incident && !was_cut_off)
         describe(detector, incident);
-    return detector->is_incident;
+    return detector->is_incident || was_cut_off;
 }
 
 void incident_write(struct database *db, const void *data)
@@ -276,4 +286,29 @@ void incident_write(struct database *db, const void *data)
            incident->id, db->live_run, incident->period.since, incident->period.until,
            (int64_t)incident->ongoing, incident->slow_us, why_cause_names[incident->cause],
            incident->summary, incident->p99_us, incident->slow_requests);
+}
+
+void usual_write(struct database *db, const void *data)
+{
+    const struct usual *usual = data;
+    db_run(db, "INSERT OR REPLACE INTO main.usual VALUES (1,?,?,?,?,?,?,?)", "iiddddd",
+           usual->until, usual->seconds, usual->waits[FOR_DISK], usual->waits[FOR_HANDLER],
+           usual->waits[FOR_CLIENT], usual->crawling, usual->slow_share);
+}
+
+int usual_read(struct database *db, const struct history_question *question, struct buffer *out)
+{
+    enum { UNTIL = 1, SECONDS, LEVELS };
+    (void)question;
+    sqlite3_stmt *row = db_query(db, "SELECT * FROM all_usual", "");
+    if (!db_next(db, row))
+        return 0;
+    struct usual usual = {.until = db_time(row, UNTIL), .seconds = db_count(row, SECONDS)};
+    double *const levels[] = {&usual.waits[FOR_DISK], &usual.waits[FOR_HANDLER],
+                              &usual.waits[FOR_CLIENT], &usual.crawling, &usual.slow_share};
+    for (size_t i = 0; i < COUNT_OF(levels); i++)
+        *levels[i] = sqlite3_column_double(row, LEVELS + (int)i);
+    sqlite3_reset(row);
+    buffer_append(out, (struct span){(const char *)&usual, sizeof usual});
+    return 0;
 }

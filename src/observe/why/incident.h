@@ -17,12 +17,20 @@ struct incident {
 
 enum { RECENT_SECONDS = 3 };
 
+/* The waits that are a fact of life on this server. It is kept from one run to the next. */
+struct usual {
+    int64_t until;
+    uint64_t seconds;        /* with traffic, that it was learnt from */
+    double waits[FOR_COUNT]; /* slow time in each second */
+    double crawling;         /* the most clients at a time, before the recent seconds */
+    double slow_share;       /* of the requests, for the loop */
+};
+
 /* All zeros at first. */
 struct detector {
-    uint64_t seconds_seen;                                 /* those with traffic */
-    double usual[FOR_COUNT];                               /* slow time in each second */
-    double usual_slow_share;                               /* of the requests, for the loop */
-    double recent_crawling[RECENT_SECONDS], most_crawling; /* at a time; the latter before those */
+    struct usual usual;
+    double recent_crawling[RECENT_SECONDS];
+    int64_t last_until;
     /* Clients that have just stopped reading are counted once, and may be trouble only later. */
     uint64_t new_clients;
     struct wait_details new_client_details;
@@ -42,3 +50,6 @@ bool detector_add(struct detector *detector, struct sample *sample, struct findi
 
 /* A history_writer, for a struct incident. */
 void incident_write(struct database *db, const void *data);
+/* A history_writer for a struct usual, and an answer_fn that appends its bytes if there is one. */
+void usual_write(struct database *db, const void *data);
+int usual_read(struct database *db, const struct history_question *question, struct buffer *out);
