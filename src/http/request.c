@@ -218,6 +218,7 @@ void http_resume(ph_request *request)
 {
     if (!request->source_waits || request->connection->stream.life == LIFE_CLOSED)
         return;
+    timing_count_client_wait(request->connection, loop_now(request->server->loop));
     request->source_waits = false;
     request->source_wait += loop_now(request->server->loop) - request->source_waits_since;
     restart_send_wait(request->connection);
@@ -231,9 +232,11 @@ enum source_result request_fetch(ph_request *request, bool may_sendfile)
     meter_resume_request(request->server->meter, request->head.method_text, request->head.path);
     struct piece piece = {0};
     enum source_result result = request->source->next(request->source, may_sendfile, &piece);
-    request->source_waits = result == SOURCE_WAIT;
-    if (result == SOURCE_WAIT)
+    if (result == SOURCE_WAIT) { /* up to here it may have waited for its HTTP/2 window */
+        timing_count_client_wait(request->connection, loop_arrival_estimate(request->server->loop));
         request->source_waits_since = loop_now(request->server->loop);
+    }
+    request->source_waits = result == SOURCE_WAIT;
     if (result == SOURCE_END && !length_unknown(request))
         return SOURCE_FAILED;
     if (result == SOURCE_END) {

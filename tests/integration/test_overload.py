@@ -91,6 +91,18 @@ def test_idle_and_send_timeouts(start, hold, protocol):
         stuck.link.read_response()
 
 
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_a_response_that_has_not_begun_in_time_is_a_503(start, hold, folder, protocol):
+    injector = Injector(folder)
+    daemon = start("--send-timeout", "1s", env=injector.env)
+    client = hold(Client(daemon, protocol))
+    with injector.failing("pread", HANG):
+        assert client.get("/small")[0] == 503
+        assert hits(daemon, "send_timeout") == 1
+    assert is_served(client)  # and not by the late answer to the first request
+    assert client.get("/absent")[0] == 404
+
+
 @pytest.mark.parametrize("protocol", ["http", "tls"])
 def test_a_pipeline_waits_for_its_output_to_leave(start, hold, root, protocol):
     write_file(root / "page", bytes(50_000))
