@@ -86,8 +86,8 @@ static void handle_stop(struct stream *stream, int result)
     struct tls *tls = tls_of(stream);
     /* Without memory for a record, OpenSSL reads nothing and leaves the last call's wish standing.
      */
-    bool wants_more =
-        SSL_want_read(tls->ssl) && tls->input.length == 0 && !SSL_get_shutdown(tls->ssl);
+    bool wants_more = SSL_want_read(tls->ssl) && tls->input.length == 0 &&
+                      !(SSL_get_shutdown(tls->ssl) & SSL_RECEIVED_SHUTDOWN);
     bool notified = SSL_get_error(tls->ssl, result) == SSL_ERROR_ZERO_RETURN;
     if (ERR_peek_error())
         ERR_clear_error();
