@@ -53,12 +53,13 @@ static void change(struct clients *clients, struct client_account *account, enum
         list_append(&clients->ranks[resource][rank], &account->rank_nodes[resource]);
 }
 
-static struct client_account *open_account(struct clients *clients, const struct peer *peer)
+static struct client_account *open_account(struct clients *clients, const struct peer *peer,
+                                           const void *scope)
 {
     struct client_account *account = malloc(sizeof *account);
     if (!account)
         return NULL;
-    *account = (struct client_account){.address = *peer};
+    *account = (struct client_account){.address = *peer, .node.scope = scope};
     account->node.name = key_of(&account->address);
     list_init(&account->holdings);
     for (int resource = 0; resource < RESOURCE_COUNT; resource++)
@@ -69,8 +70,11 @@ static struct client_account *open_account(struct clients *clients, const struct
 
 bool clients_join(struct clients *clients, struct holding *holding, const struct peer *peer)
 {
-    struct client_account *account = find(clients, peer);
-    if (!account && !(account = open_account(clients, peer)))
+    struct client_account *account = peer ? find(clients, peer) : NULL;
+    if (!account)
+        account = peer ? open_account(clients, peer, NULL)
+                       : open_account(clients, &(struct peer){0}, holding);
+    if (!account)
         return false;
     *holding = (struct holding){.account = account};
     list_append(&account->holdings, &holding->node);

@@ -40,7 +40,8 @@ void clients_init(struct clients *clients);
 /* Every holding must have left. */
 void clients_destroy(struct clients *clients);
 
-/* Counts a connection to the address. Returns false without memory. */
+/* Counts a connection to the address, or to an account of its own if `peer` is NULL. Returns false
+ * without memory. */
 bool clients_join(struct clients *clients, struct holding *holding, const struct peer *peer);
 /* Gives back all that it holds. Harmless when repeated. */
 void clients_leave(struct clients *clients, struct holding *holding);
@@ -53,6 +54,12 @@ uint64_t clients_held_by(const struct clients *clients, const struct peer *peer,
 /* NULL if nobody holds any. Among very many that hold about as much, it may miss the first by
  * less than a factor of two. */
 struct client_account *clients_heaviest(const struct clients *clients, enum resource resource);
+
+static inline void holding_move_to_front(struct holding *holding)
+{
+    list_remove(&holding->node);
+    list_prepend(&holding->account->holdings, &holding->node);
+}
 
 static inline uint32_t holding_amount(const struct holding *holding, enum resource resource)
 {

@@ -239,13 +239,16 @@ static const struct protocol opening_protocol = {
     .release = count_failed_handshake,
 };
 
-static struct connection *connection_new(ph_http_server *server, const struct peer *peer)
+static struct connection *connection_new(ph_http_server *server, const struct peer *peer,
+                                         unsigned flags)
 {
     struct connection *connection = malloc(sizeof *connection);
     if (!connection)
         return NULL;
-    *connection = (struct connection){.server = server, .peer = *peer};
-    if (!clients_join(&server->clients, &connection->holding, peer) ||
+    *connection = (struct connection){.server = server, .peer = *peer, .opening = (uint8_t)flags};
+    /* Counted to their balancer, newcomers would be the first to give way to each other. */
+    const struct peer *client = flags & HTTP_PROXY_PROTOCOL ? NULL : peer;
+    if (!clients_join(&server->clients, &connection->holding, client) ||
         stream_init(&connection->stream, server->loop, server->name, &opening_protocol.stream)) {
         clients_leave(&server->clients, &connection->holding);
         free(connection);
@@ -261,12 +264,11 @@ void http_server_adopt(ph_http_server *server, int fd, const struct peer *peer, 
 {
     counter_add(&server->figures->accepted, 1);
     struct connection *connection =
-        fairness_admit(server, peer, flags) ? connection_new(server, peer) : NULL;
+        fairness_admit(server, peer, flags) ? connection_new(server, peer, flags) : NULL;
     if (!connection) {
         close(fd);
         return;
     }
-    connection->opening = (uint8_t)flags;
     server->holds++;
     counter_add(&server->figures->connections, 1);
     connection_wait(connection, WAIT_REQUEST);

@@ -41,7 +41,8 @@ struct ph_http_server {
     bool review_due;
 
     struct clients clients;
-    size_t holds; /* connections and requests that are not freed yet */
+    uint32_t evictions, files_left_over; /* see http_free_descriptor */
+    size_t holds;                        /* connections and requests that are not freed yet */
 
     time_t date_time;
     char date[HTTP_DATE_LENGTH];

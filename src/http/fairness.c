@@ -4,7 +4,7 @@
  * newcomer. Failing that, an idle or stuck connection of any address that holds as much as the
  * newcomer's goes, and failing that, the newcomer is refused.
  *
- * Each search looks at a bounded number of connections, so that a flood stays cheap. */
+ * A search for a newcomer looks at a bounded number of connections, so that a flood stays cheap. */
 #include "base/bounds.h"
 #include "http/connection.h"
 
@@ -174,15 +174,28 @@ bool http_server_make_room(ph_http_server *server)
     return true;
 }
 
+/* Many opens fail together, and one connection may hold enough files for them all. So each request
+ * first tries once with what the last eviction has left over. */
 bool http_free_descriptor(ph_request *request)
 {
+    ph_http_server *server = request->server;
     const struct connection *connection = request->connection;
     if (!connection || !connection->holding.account)
         return false;
-    count_hit(request->server, HIT_DESCRIPTORS);
-    struct shortage shortage = {request->server, RESOURCE_FILES,
-                                connection->holding.account->held[RESOURCE_FILES], connection};
-    return evict(choose(&shortage));
+    if (server->files_left_over == 0 || request->eviction_tried == server->evictions) {
+        count_hit(server, HIT_DESCRIPTORS);
+        struct shortage shortage = {server, RESOURCE_FILES,
+                                    connection->holding.account->held[RESOURCE_FILES], connection};
+        struct connection *chosen = choose(&shortage);
+        if (!chosen)
+            return false;
+        server->files_left_over = chosen->holding.files;
+        server->evictions++;
+        evict(chosen);
+    }
+    server->files_left_over--;
+    request->eviction_tried = server->evictions;
+    return true;
 }
 
 static size_t memory_of_requests(const struct list *requests)
@@ -216,23 +229,41 @@ void fairness_count_memory(struct connection *connection)
 
 static bool any_waited_long(const struct list *requests)
 {
-    list_each (node, requests)
-        if (request_of(node)->client_wait > STUCK_AFTER)
+    list_each (node, requests) {
+        const ph_request *request = request_of(node);
+        uint64_t waited = request->client_wait;
+        if (request->arrived_at && !request->dispatched) /* for its body */
+            waited = ns_between(request->arrived_at, loop_now(request->server->loop));
+        if (waited > STUCK_AFTER)
             return true;
+    }
     return false;
 }
 
 /* A burst of requests that the server is still working through is nobody's fault. */
 static bool client_is_slow(struct connection *connection)
 {
-    if (connection->wait == WAIT_REQUEST)
-        return age_of(connection) > STUCK_AFTER;
-    return any_waited_long(&connection->unsent) || any_waited_long(&connection->active);
+    return (connection->wait == WAIT_REQUEST && age_of(connection) > STUCK_AFTER) ||
+           any_waited_long(&connection->unsent) || any_waited_long(&connection->active);
+}
+
+/* Puts them where choose_from looks, however many other connections their address has. */
+static void bring_slow_holders_forward(ph_http_server *server)
+{
+    for (int wait = 0; wait < WAIT_COUNT; wait++) {
+        list_each (node, &server->waits[wait]) {
+            struct connection *connection = container_of(node, struct connection, wait_node);
+            if (connection->holding.memory && client_is_slow(connection))
+                holding_move_to_front(&connection->holding);
+        }
+    }
 }
 
 bool fairness_reclaim_memory(ph_http_server *server)
 {
     const struct clients *clients = &server->clients;
+    if (clients->total[RESOURCE_MEMORY] > MEMORY_PER_SERVER)
+        bring_slow_holders_forward(server);
     struct shortage shortage = {.server = server, .resource = RESOURCE_MEMORY};
     while (clients->total[RESOURCE_MEMORY] > MEMORY_PER_SERVER) {
         if (!evict(

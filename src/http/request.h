@@ -87,6 +87,7 @@ struct ph_request {
     struct slow_progress slow;
     struct http_source *source;
     int32_t stream_id;
+    uint32_t eviction_tried; /* see http_free_descriptor */
     bool dispatched, responded, closes, source_waits;
     bool has_priority;  /* HTTP/2: its client gave one */
     bool answers_later; /* the handler returned without answering */
@@ -108,8 +109,9 @@ void http_respond_status(ph_request *request, int status, struct span fields);
 void http_resume(ph_request *request);
 
 /* For a handler that is out of descriptors: closes another connection that holds some, if the rule
- * in fairness.c allows, and releases its sources. Returns false if the request must be refused.
- * Counts the hit either way. Not from a source's callbacks. */
+ * in fairness.c allows, and releases its sources. Returns false if the request must be refused,
+ * and true if it is worth another try. Counts each close and refusal. Not from a source's
+ * callbacks. */
 bool http_free_descriptor(ph_request *request);
 
 /* Whether the client has gone, or got a 503 because the handler took too long. The request must be

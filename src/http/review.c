@@ -26,6 +26,7 @@ static void review_connection(struct connection *connection, uint64_t now)
         return;
     }
     timing_note_in_progress(connection, now);
+    fairness_count_memory(connection); /* requests can come while nothing is being sent */
     uint64_t timeout = connection->server->limits.handler_timeout_ms * NS_PER_MS;
     bool is_idle = !list_empty(&connection->active) && stream_unsent(&connection->stream) == 0 &&
                    connection->stream.input != INPUT_PAUSED;

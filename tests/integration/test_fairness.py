@@ -1,6 +1,7 @@
 """When connections, descriptors or memory run short, the address that holds most gives way."""
 
 import os
+import signal
 import socket
 import threading
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +12,7 @@ from unittest import mock
 import pytest
 
 from harness import HOST, is_sanitized, wait_until, write_file
-from http2_client import WINDOW_MAX
+from http2_client import WINDOW_MAX, request_fields
 from traffic import Client, request_text, slow_reader, wait_until_nothing_moves
 
 GREEDY, MODEST = "127.0.0.2", "127.0.0.3"
@@ -139,6 +140,21 @@ def test_the_proxy_address_counts_and_a_slash_64_is_one_address(start, hold):
         assert cut < set(greedy)
 
 
+def test_a_burst_through_a_balancer_takes_the_place_of_idle_clients(start, hold):
+    def behind_balancer(number):
+        return hold(connect(daemon, MODEST, f"PROXY TCP4 192.0.2.{number} 192.0.2.200 1 1\r\n"))
+
+    daemon = start("--max-connections", 8, "--listen", f"{HOST}:0 proxy-protocol")
+    assert all(is_served(behind_balancer(number)) for number in range(8))
+    daemon.signal(signal.SIGSTOP)  # so that all are accepted before any header is read
+    try:
+        os.waitpid(daemon.pid, os.WUNTRACED)
+        burst = [behind_balancer(number) for number in range(10, 16)]
+    finally:
+        daemon.signal(signal.SIGCONT)
+    assert all(is_served(connection) for connection in burst)
+
+
 def make_files(root, count, size):
     paths = [f"/file-{number}" for number in range(count)]
     for path in paths:
@@ -157,11 +173,14 @@ def test_an_address_that_holds_the_descriptors_gives_way(start, hold, root):
     assert hits(daemon, "descriptors") + hits(daemon, "connections") > 0
     with coming_from(MODEST):
         modest = hold(Client(daemon, "h2", window=1))
-    streams = [
-        modest.link.streams[number] for number in modest.ask([(p, []) for p in paths[-100:]])
-    ]
+    link = modest.link
+    numbers = [link.new_stream() for _ in range(100)]
+    asked = zip(numbers, paths[-100:], strict=True)
+    link.send(b"".join(link.headers(number, request_fields(path)) for number, path in asked))
+    streams = [link.streams[number] for number in numbers]
     modest.link.wait(lambda: all(stream.status for stream in streams))
     assert {stream.status for stream in streams} == {200}
+    assert connections(daemon) >= 6  # each that was closed made room for many files
 
 
 def private_mib(daemon):
@@ -218,3 +237,46 @@ def test_an_address_that_holds_the_memory_gives_way(start, hold):
     wait_until(lambda: connections(daemon) <= 22)
     modest.link.sync()
     assert hits(daemon, "memory") >= 9
+
+
+# After its first use, each of these is one byte on the wire.
+LARGE_HEAD = [("cookie", "c" * 3000)] * 10
+
+
+def test_requests_that_come_after_the_socket_is_full_are_counted(start, hold):
+    daemon = start()
+    clients = [hold(slow_reader(daemon, "h2", ["/big"])) for _ in range(16)]
+    wait_until_nothing_moves(daemon)
+    for client in clients:
+        client.ask([("/big", LARGE_HEAD)] * 99)
+    wait_until(lambda: hits(daemon, "memory") > 0)
+
+
+def test_other_requests_do_not_excuse_those_that_never_end(start, hold):
+    daemon = start()
+    links = [hold(Client(daemon, "h2")).link for _ in range(16)]
+
+    def keep_busy():
+        for link in links:
+            with suppress(OSError):
+                link.start("/small")
+
+    for link in links:
+        for _ in range(90):
+            link.start("/small", "POST", LARGE_HEAD, end=False)
+        keep_busy()
+    wait_until(lambda: keep_busy() or hits(daemon, "memory") > 0)
+
+
+def test_memory_is_found_between_an_addresses_downloads_and_idle_connections(start, hold):
+    daemon = start("--header-timeout", "10m")
+    hoarders = [hold(Client(daemon, "h2", window=0)) for _ in range(16)]
+    others = [hold(daemon.connect()) for _ in range(140)]
+    for client in hoarders:
+        client.ask([("/big", LARGE_HEAD)] * 99)
+    for client in hoarders:
+        with suppress(OSError, AssertionError):  # on a slow machine, it has been closed already
+            client.link.sync()
+    for connection in others[:70]:
+        connection.send(request_text("/big"))
+    wait_until(lambda: hits(daemon, "memory") > 0)

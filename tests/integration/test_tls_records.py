@@ -51,7 +51,9 @@ def test_padding_and_a_key_update_lose_nothing(phased, root, folder, certificate
 def test_an_upload_that_is_refused_may_finish_and_read_why(phased, certificate):
     """The server has sent close_notify, and its reads end part of the way through a record."""
     with phased(tls=certificate).connect(tls=True) as connection:
-        connection.send(f"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(BODY)}\r\n\r\n")
+        connection.send(
+            f"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(BODY)}\r\n\r\n"
+        )
         assert connection.read_response().status == 413
         for _ in range(4):
             connection.send(BODY)

@@ -191,6 +191,7 @@ static void expect_content(struct connection *connection, ph_request *request)
 {
     struct http_framing framing;
     int status = parse_head(request, &framing);
+    request->arrived_at = connection->arrived_at; /* for fairness.c, until it is dispatched */
     if (status)
         answer(connection, request, status);
     else if (framing.expects_continue)
