@@ -1,5 +1,6 @@
 /* The input is a line each for If-Match, If-Unmodified-Since, If-None-Match, If-Modified-Since and
  * If-Range. An empty line is a field that was not sent. */
+#include "base/list.h"
 #include "fuzz.h"
 #include "http/syntax/conditions.h"
 #include "http/syntax/syntax.h"
