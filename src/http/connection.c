@@ -120,10 +120,7 @@ void connection_closed(struct stream *stream)
     timing_count_client_wait(connection, loop_now(server->loop));
     if (protocol_of(connection)->release)
         protocol_of(connection)->release(connection);
-    list_each (node, &connection->active) { /* their bytes are the last in the queue */
-        list_remove(node);
-        list_append(&connection->unsent, node);
-    }
+    list_append_all(&connection->unsent, &connection->active); /* their bytes were queued last */
     discount_dropped(connection);
     requests_end(&connection->unsent, loop_now(server->loop));
     buffer_free(&connection->input);

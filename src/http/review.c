@@ -5,17 +5,16 @@
 #include "base/bounds.h"
 #include "http/connection.h"
 
-enum { REVIEW_MS = 500, REVIEWS_PER_TIMEOUT = 4 };
+enum { REVIEWS_PER_TIMEOUT = 4 };
 
 void server_review_soon(ph_http_server *server)
 {
     if (server->review_due)
         return;
     uint32_t timeout = server->limits.handler_timeout_ms;
+    uint32_t share = timeout ? timeout / REVIEWS_PER_TIMEOUT + 1 : UINT32_MAX;
     server->review_due = true;
-    timer_restart(server->review,
-                  timeout ? (uint32_t)smaller(REVIEW_MS, timeout / REVIEWS_PER_TIMEOUT + 1)
-                          : REVIEW_MS);
+    timer_restart(server->review, (uint32_t)smaller(share, SLOW_SWEEP_MS));
 }
 
 static void review_connection(struct connection *connection, uint64_t now)

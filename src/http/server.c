@@ -32,7 +32,7 @@ static void set_alarm(ph_http_server *server, uint64_t deadline)
     uint64_t now = loop_now(server->loop);
     uint64_t ms = deadline > now ? (deadline - now) / NS_PER_MS + 2 : 1; /* never early */
     server->alarm_at = deadline;
-    timer_restart(server->alarm, ms < UINT32_MAX ? (uint32_t)ms : UINT32_MAX);
+    timer_restart(server->alarm, (uint32_t)smaller(ms, UINT32_MAX));
 }
 
 void server_add_waiting(struct connection *connection)
@@ -104,8 +104,8 @@ static void update_patience(ph_http_server *server)
     patience[WAIT_SEND] = server->limits.send_timeout_ms * NS_PER_MS;
     patience[WAIT_PROGRAM] = FOR_EVER;
     patience[WAIT_LINGER] = server->draining ? LINGER_PATIENCE / 5 : LINGER_PATIENCE;
-    if (server->draining && patience[WAIT_IDLE] > DRAIN_IDLE_PATIENCE)
-        patience[WAIT_IDLE] = DRAIN_IDLE_PATIENCE;
+    if (server->draining)
+        patience[WAIT_IDLE] = smaller(patience[WAIT_IDLE], DRAIN_IDLE_PATIENCE);
     if (server->clients.total[RESOURCE_CONNECTIONS] > 0)
         set_alarm(server, 0);
 }

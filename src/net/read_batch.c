@@ -128,8 +128,7 @@ static void read_more(struct task *task)
 static void begin_reading(struct task *task)
 {
     struct net *net = container_of(task, struct net, begin_reading);
-    for (struct list *node; (node = list_shift(&net->ready));)
-        list_append(&net->due, node);
+    list_append_all(&net->due, &net->ready);
     task_cancel(&net->read_more);
     read_more(&net->read_more);
 }

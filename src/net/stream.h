@@ -114,7 +114,7 @@ void stream_commit(struct stream *stream, size_t length);
 void stream_cork(struct stream *stream);
 /* Tries to write now, without `fill` or `sent`. What is left goes out in check. */
 void stream_flush(struct stream *stream);
-/* No more will be written. A FIN follows the queued bytes; then `sent` sees `write_shut`. */
+/* No more will be written. A FIN follows the queued bytes; then `sent` sees OUTPUT_SHUT. */
 void stream_end(struct stream *stream);
 /* For a layer: bytes for the socket. Returns false without memory. */
 bool stream_emit(struct stream *stream, struct span bytes);

@@ -169,14 +169,14 @@ void http2_fill(struct stream *stream)
 
 static int follow_frame(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
 {
+    const struct connection *connection = arg;
     const nghttp2_frame_hd *header = &frame->hd;
     /* Submitted together with the shutdown notice, the ping would overtake it. */
     if (header->type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
         http2_submitted(arg, nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL));
     if (header->type == NGHTTP2_RST_STREAM)
-        http2_note_reset(((struct connection *)arg)->http2, header->stream_id);
+        http2_note_reset(connection->http2, header->stream_id);
     /* After a refusal, tell a client that is still sending to stop (RFC 9113 section 8.1). */
-    const struct connection *connection = arg;
     if (connection->http2->has_refused &&
         (header->type == NGHTTP2_HEADERS || header->type == NGHTTP2_DATA) &&
         (header->flags & NGHTTP2_FLAG_END_STREAM) &&

@@ -78,8 +78,7 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
     counter_add(&server->figures->bytes_received, bytes.length);
     if (stream->output != OUTPUT_WRITING)
         return;
-    if (arrived_at > connection->arrived_at)
-        connection->arrived_at = arrived_at;
+    connection->arrived_at = larger(connection->arrived_at, arrived_at);
     ssize_t result =
         nghttp2_session_mem_recv(http2->session, (const uint8_t *)bytes.data, bytes.length);
     if (result < 0) { /* the session is beyond use, so there is no GOAWAY to send */
