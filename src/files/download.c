@@ -195,7 +195,7 @@ static struct download *download_new(struct files *files, ph_request *request,
     for (size_t i = 0; i < COUNT_OF(name); i++)
         file_name = put_span(file_name, name[i]);
     memcpy(download->ranges, ranges, range_count * sizeof *ranges);
-    struct version version = {variant->stamp, variant->start_hash, variant->descriptor->whole_hash};
+    struct version version = {variant->stamp, variant->edges, variant->descriptor->whole_hash};
     reader_init(&download->reader, variant->descriptor->fd, variant->medium, &version,
                 download->ranges, range_count);
     return download;

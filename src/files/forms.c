@@ -91,7 +91,7 @@ static struct origin origin_of(const struct variant *variant)
         .bytes = reads_file ? NULL : variant->content.data,
         .fd = reads_file ? variant->descriptor->fd : -1,
         .medium = variant->medium,
-        .version = {.stamp = variant->stamp, .start_hash = variant->start_hash},
+        .version = {.stamp = variant->stamp, .edges = variant->edges},
     };
 }
 

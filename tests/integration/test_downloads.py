@@ -58,6 +58,12 @@ def copy_with_another_mode(path):
     put(path, bytes(path.stat().st_size)).chmod(0o664)
 
 
+def lengthen_near_the_end(path):
+    """All that has been sent stays as it was, so the old length would cut the new version short."""
+    content = path.read_bytes()
+    put(path, content[:-9000] + b"inserted" + content[-9000:])
+
+
 HARMLESS = {
     "renamed-over": lambda path: put(path.with_name(f"{path.name}-new"), b"new").replace(path),
     "deleted": lambda path: path.unlink(),
@@ -76,6 +82,7 @@ HARMFUL = {
     "emptied-and-refilled": lambda path: path.write_bytes(bytes(path.stat().st_size)),
     "patched-with-old-mtime": lambda path: put(path, b"patch"),
     "copied-with-another-mode": copy_with_another_mode,
+    "lengthened-near-the-end": lengthen_near_the_end,
 }
 WAYS = [(protocol, False) for protocol in PROTOCOLS] + [("http", True)]
 
@@ -93,7 +100,7 @@ def test_a_download_keeps_its_version(daemon, module_phased, big, protocol, name
 @pytest.mark.parametrize(("protocol", "again"), WAYS)
 @pytest.mark.parametrize("name", HARMFUL)
 def test_a_download_of_a_changed_file_is_cut(daemon, module_phased, big, protocol, name, again):
-    path = module_phased.root / f"{protocol}-{name}"
+    path = module_phased.root / f"{protocol}-{name}-{again}"
     assert len(download_during(HARMFUL[name], daemon, protocol, path, big, again)) < len(big)
 
 

@@ -52,7 +52,7 @@ static void take_file(struct buffers *buffers, struct found_file *file, struct v
     variant->medium = file->medium;
     variant->tag = file->tag;
     variant->utf8_page = file->utf8_page;
-    variant->start_hash = file->start_hash;
+    variant->edges = file->edges;
     variant->content.length = (size_t)file->stamp.size;
     if (!file->content)
         return;

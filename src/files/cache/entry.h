@@ -15,7 +15,8 @@ struct variant {
     struct stamp stamp;
     enum medium medium;
     size_t content_bytes; /* the memory that it takes */
-    uint64_t tag, start_hash;
+    uint64_t tag;
+    struct edges edges; /* of a file that is not kept in memory */
     bool utf8_page;
 };
 

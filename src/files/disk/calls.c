@@ -166,16 +166,22 @@ ssize_t disk_read_as(int fd, enum medium medium, const struct stamp *stamp, bool
     return count == (ssize_t)length ? count : -EAGAIN;
 }
 
-int disk_hash_start(int fd, enum medium medium, const struct stamp *stamp, bool cached,
-                    uint64_t *hash)
+struct edges edges_of(struct span content)
 {
-    char bytes[FILE_START];
-    size_t length = (size_t)smaller(stamp->size, sizeof bytes);
-    ssize_t count = disk_read_as(fd, medium, stamp, cached, bytes, length, 0);
-    if (count < 0)
-        return (int)count;
-    *hash = XXH3_64bits(bytes, (size_t)count);
-    return 0;
+    return (struct edges){XXH3_64bits(content.data, FILE_EDGE),
+                          XXH3_64bits(content.data + content.length - FILE_EDGE, FILE_EDGE)};
+}
+
+int disk_hash_edges(int fd, enum medium medium, const struct stamp *stamp, bool cached,
+                    struct edges *edges)
+{
+    char bytes[2 * FILE_EDGE] = {0};
+    ssize_t count = disk_read_as(fd, medium, stamp, cached, bytes, FILE_EDGE, 0);
+    if (count >= 0)
+        count = disk_read_as(fd, medium, stamp, cached, bytes + FILE_EDGE, FILE_EDGE,
+                             stamp->size - FILE_EDGE);
+    *edges = edges_of((struct span){bytes, sizeof bytes});
+    return count < 0 ? (int)count : 0;
 }
 
 /* POSIX has reads and seeks wait for a write, but on ext4 and tmpfs only this kind of seek does. */

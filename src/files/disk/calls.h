@@ -53,11 +53,18 @@ ssize_t disk_read(int fd, char *out, size_t length, uint64_t offset);
 ssize_t disk_read_as(int fd, enum medium medium, const struct stamp *stamp, bool cached, char *out,
                      size_t length, uint64_t offset);
 
-enum { FILE_START = 4096 };
+enum { FILE_EDGE = 4096 };
 
-/* Hashes the first FILE_START bytes, or all that the stamp says there are. */
-int disk_hash_start(int fd, enum medium medium, const struct stamp *stamp, bool cached,
-                    uint64_t *hash);
+/* Hashes of a version's first and last FILE_EDGE bytes. */
+struct edges {
+    uint64_t start, end;
+};
+
+/* Of a file that is in memory, and at least FILE_EDGE long. */
+struct edges edges_of(struct span content);
+/* Of the bytes where the stamp says that such a file starts and ends. */
+int disk_hash_edges(int fd, enum medium medium, const struct stamp *stamp, bool cached,
+                    struct edges *edges);
 /* Returns once a write that is under way has ended. */
 void disk_await_write(int fd);
 /* Passes all of the range to `sink` within the kernel. Returns false if it could not. */

@@ -113,7 +113,7 @@ static int tag_large(struct found_file *file, bool cached)
                               timespec_ns(stamp->changed), ambiguous ? clock_now() : 0};
     file->tag = XXH3_64bits(facts, sizeof facts);
     /* HEAD and ranges may still work, so an I/O error is left for the download to meet. */
-    int err = disk_hash_start(file->fd, file->medium, stamp, cached, &file->start_hash);
+    int err = disk_hash_edges(file->fd, file->medium, stamp, cached, &file->edges);
     return cached ? err : 0;
 }
 
@@ -183,8 +183,8 @@ static int examine(const struct search *search, enum coding coding)
         err = read_steadily(file, search->flags & DISK_CACHED);
     if (!err && !file->unchanged && lookup->is_page && coding == CODING_IDENTITY)
         err = examine_page(file, search->flags & DISK_CACHED);
-    if (lookup->saves_memory && file->content && file->stamp.size > FILE_START) {
-        file->start_hash = XXH3_64bits(file->content->bytes, FILE_START);
+    if (lookup->saves_memory && file->content && file->stamp.size > FILE_EDGE) {
+        file->edges = edges_of((struct span){file->content->bytes, file->content->size});
         free(file->content);
         file->content = NULL;
     }

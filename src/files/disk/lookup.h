@@ -16,7 +16,8 @@ struct found_file {
     enum medium medium;
     bool unchanged;          /* it has the known stamp, so nothing was read */
     struct content *content; /* of a small file */
-    uint64_t tag, start_hash;
+    uint64_t tag;
+    struct edges edges; /* of a file that is not kept in memory */
     bool utf8_page;
 };
 

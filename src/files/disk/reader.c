@@ -127,18 +127,29 @@ static int read_again(struct reader *reader, char *buffer)
     return err ? err : hash_more(&reader->again, buffer + skipped, length - skipped);
 }
 
-/* A file that was replaced before the first read agrees with itself, but the headers describe the
- * version before. Its first bytes give that away. */
-static bool is_same_version(const struct reader *reader)
+/* A file that changed only where it had not been read yet agrees with itself, but the headers
+ * describe the version before. If it was replaced before the first read, its start gives that away.
+ * If it was rewritten to be longer, and did not merely grow, its end does. */
+static bool has_same_edges(const struct reader *reader)
 {
     const struct version *version = &reader->version;
-    uint64_t start_hash = 0;
-    if (reader->vouched < smaller(reader->length, FILE_START) &&
-        (disk_hash_start(reader->fd, reader->medium, &version->stamp, false, &start_hash) != 0 ||
-         start_hash != version->start_hash))
-        return false;
+    const struct range *last = reader->read.range - 1;
+    bool checks_start = reader->vouched < smaller(reader->length, FILE_EDGE);
+    bool checks_end = reader->vouched < reader->length && last->length >= FILE_EDGE &&
+                      last->offset + last->length == version->stamp.size;
+    if (!checks_start && !checks_end)
+        return true;
+    struct edges now;
+    return disk_hash_edges(reader->fd, reader->medium, &version->stamp, false, &now) == 0 &&
+           (!checks_start || now.start == version->edges.start) &&
+           (!checks_end || now.end == version->edges.end);
+}
+
+static bool is_same_version(const struct reader *reader)
+{
     return XXH3_64bits_digest(reader->again) == XXH3_64bits_digest(reader->sent) &&
-           (!reader->whole || XXH3_64bits_digest(reader->whole) == version->whole_hash);
+           (!reader->whole || XXH3_64bits_digest(reader->whole) == reader->version.whole_hash) &&
+           has_same_edges(reader);
 }
 
 int reader_check(struct reader *reader)

@@ -17,7 +17,7 @@
 /* What is known of one version of a file. */
 struct version {
     struct stamp stamp;
-    uint64_t start_hash; /* see disk_hash_start */
+    struct edges edges;
     uint64_t whole_hash; /* or 0. With it, a read of the whole file need not hash as it goes */
 };
 
