@@ -1,5 +1,6 @@
 """TLS: versions, ciphers, certificates, resumption, and what a bad file is told."""
 
+import base64
 import os
 import signal
 import socket
@@ -420,6 +421,7 @@ SAVED_AS = {
     "cr": lambda pem: pem.replace(b"\n", b"\r"),
     "bom": lambda pem: b"\xef\xbb\xbf" + pem,
     "indented": lambda pem: b"  " + pem.replace(b"\n", b" \n\t"),
+    "indented-bom": lambda pem: b"  \xef\xbb\xbf" + pem.replace(b"\n", b"\n  "),
     "blank-lines": lambda pem: pem.replace(b"\n", b"\n\n"),
     "unended": lambda pem: pem.rstrip(),
     "unended-bom": lambda pem: b"\xef\xbb\xbf" + pem.rstrip(),
@@ -462,6 +464,15 @@ BAD_FILES = {
     "bad.key: ee key too small": (WEAK.pem, WEAK.key_pem()),
     "bad.crt holds no certificate, only a private key": (GOOD.key_pem(), GOOD.pem),
     "bad.crt is damaged": (GOOD.pem + CA.pem[:200], GOOD.key_pem()),
+    "bad.crt is damaged: certificate number 1": (
+        b"-----BEGIN CERTIFICATE-----\n%b-----END CERTIFICATE-----\n"
+        % base64.encodebytes(GOOD.der + CA.der),
+        GOOD.key_pem(),
+    ),
+    "ends a block that is empty": (
+        GOOD.pem + b"-----BEGIN CERTIFICATE-----\n\n-----END CERTIFICATE-----\n",
+        GOOD.key_pem(),
+    ),
     "bad.crt is not in PEM format": (GOOD.der, GOOD.key_pem()),
     "bad.crt is in UTF-16": (GOOD.pem.decode().encode("utf-16"), GOOD.key_pem()),
     "bad.crt: File too large": (GOOD.pem + bytes(1 << 20), GOOD.key_pem()),

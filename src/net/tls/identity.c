@@ -116,7 +116,8 @@ static bool is_encoded_as(const X509 *certificate, const unsigned char *der, lon
     return same;
 }
 
-/* `likely` is NULL or a certificate that this one may repeat. */
+/* `likely` is NULL or a certificate that this one may repeat. d2i_X509 would ignore a second
+ * certificate in the same block; d2i_X509_AUX takes only trust settings there. */
 static X509 *next_certificate(BIO *pem, X509 *likely)
 {
     unsigned char *der;
@@ -126,7 +127,7 @@ static X509 *next_certificate(BIO *pem, X509 *likely)
         return NULL;
     const unsigned char *cursor = der;
     bool repeats = likely && is_encoded_as(likely, der, length) && X509_up_ref(likely);
-    X509 *certificate = repeats ? likely : d2i_X509(NULL, &cursor, length);
+    X509 *certificate = repeats ? likely : d2i_X509_AUX(NULL, &cursor, length);
     OPENSSL_free(der);
     return certificate;
 }

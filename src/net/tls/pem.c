@@ -11,6 +11,7 @@ enum { BASE64_LINE = 64 };
 
 struct scan {
     struct span label; /* of the open block; absent between blocks */
+    bool has_data;
     unsigned line, begun_at;
     struct pem_fault fault;
 };
@@ -69,13 +70,18 @@ static const char *fault_between_blocks(struct span line)
 static const char *fault_in_line(struct scan *scan, struct span line)
 {
     if (scan->label.data) {
-        if (!pem_find(line, SPAN("--")))
+        if (!pem_find(line, SPAN("--"))) {
+            scan->has_data = true;
             return NULL;
+        }
         bool matches = span_equals(label_of(line, END), scan->label);
         scan->label = (struct span){0};
-        return matches ? NULL : "should be the END line of the block above it";
+        if (!matches)
+            return "should be the END line of the block above it";
+        return scan->has_data ? NULL : "ends a block that is empty";
     }
     scan->label = label_of(line, BEGIN);
+    scan->has_data = false;
     scan->begun_at = scan->line;
     if (!scan->label.data)
         return fault_between_blocks(line);
@@ -85,7 +91,9 @@ static const char *fault_in_line(struct scan *scan, struct span line)
 /* Takes off `line` an END line that something follows, or else all of it. */
 static struct span next_part(struct span *line)
 {
-    struct span whole = span_trim(utf8_skip_bom(*line));
+    struct span whole = span_trim(*line);
+    while (span_starts_with(whole, UTF8_BOM))
+        whole = span_trim(utf8_skip_bom(whole));
     const char *dashes =
         span_starts_with(whole, END) ? pem_find(span_skip(whole, END.length), SPAN(DASHES)) : NULL;
     struct span part = dashes ? span_between(whole.data, dashes + strlen(DASHES)) : whole;
