@@ -735,6 +735,38 @@ static void an_inherited_socket_outlasts_the_servers_that_accept(void **state)
     ph_http_close(servers[2], NULL);
 }
 
+/* The second loop stands still, so the first one accepts, and hands it every other client. */
+static void closing_connections_includes_those_on_their_way(void **state)
+{
+    (void)state;
+    static char name[] = "answered";
+    ph_loop *loops[2] = {loop};
+    ph_http_server *servers[2];
+    ph_http_options options = {.size = sizeof options};
+    assert_int_equal(ph_loop_new(1, &loops[1]), 0);
+    assert_int_equal(ph_listener_new(&options.listener), 0);
+    assert_int_equal(ph_listener_bind(options.listener, "127.0.0.1:0", 0), 0);
+    for (size_t i = 0; i < 2; i++)
+        assert_int_equal(
+            ph_http_open(loops[i], "shared", &options, answer_with_name, name, &servers[i]), 0);
+    int fds[3];
+    for (size_t i = 0; i < 3; i++) {
+        fds[i] = connect_to(ph_listener_port(options.listener));
+        send_all(fds[i], SPAN(GET("/")));
+    }
+    receive_until(fds[2], name);
+    ph_listener_close(options.listener);
+    for (size_t i = 0; i < 2; i++) {
+        ph_http_close(servers[i], NULL);
+        ph_http_close_connections(servers[i]);
+    }
+    assert_int_equal(ph_loop_run(loops[1]), 0);
+    ph_loop_free(loops[1]);
+    assert_true(recv(fds[1], &(char){0}, 1, 0) <= 0);
+    for (size_t i = 0; i < 3; i++)
+        close(fds[i]);
+}
+
 static void https_needs_a_certificate_that_can_be_read(void **state)
 {
     (void)state;
@@ -779,6 +811,7 @@ int main(void)
         TEST(only_the_handler_s_own_timeout_cuts_a_late_answer),
         TEST(options_may_be_longer_than_the_library_knows),
         TEST(an_inherited_socket_outlasts_the_servers_that_accept),
+        TEST(closing_connections_includes_those_on_their_way),
         TEST(https_needs_a_certificate_that_can_be_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

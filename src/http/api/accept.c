@@ -209,7 +209,10 @@ static struct member *choose_member(struct member *self)
 static void take_over(struct task *task)
 {
     struct handover *handover = container_of(task, struct handover, task);
-    http_server_adopt(handover->to->server, handover->fd, &handover->peer, handover->flags);
+    if (handover->to->refuses)
+        close(handover->fd);
+    else
+        http_server_adopt(handover->to->server, handover->fd, &handover->peer, handover->flags);
     note_arrival(handover->to);
     free(handover);
 }

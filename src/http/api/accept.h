@@ -22,6 +22,7 @@ struct member {
     struct task review;
     bool review_posted; /* under the listener's lock */
     bool leaving;
+    bool refuses; /* it is leaving and has cut its connections, so those on their way go too */
 };
 
 /* Makes the server the listener's newest member, until ph_http_close. Returns 0 or -errno. */

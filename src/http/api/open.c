@@ -171,5 +171,8 @@ uint16_t ph_http_port(const ph_http_server *server)
 
 void ph_http_close_connections(ph_http_server *server)
 {
+    struct member *member = member_of(server);
+    if (member)
+        member->refuses = member->leaving;
     http_server_abort(server);
 }
