@@ -12,10 +12,18 @@ struct launch {
     char name[16];
 };
 
+static _Thread_local bool blocks_signals;
+
+bool thread_blocks_signals(void)
+{
+    return blocks_signals;
+}
+
 static void *run_named(void *arg)
 {
     struct launch launch = *(struct launch *)arg;
     free(arg);
+    blocks_signals = true;
     pthread_setname_np(pthread_self(), launch.name);
     return launch.run(launch.arg);
 }

@@ -2,6 +2,7 @@
 #include "base/units.h"
 #include "files/files.h"
 #include "files/site/setup.h"
+#include "http/api/exchange.h"
 
 #include <errno.h>
 #include <phased/files.h>
@@ -70,6 +71,7 @@ int ph_files_new(ph_loop *loop, const char *root, const char *const *settings, p
 
 void ph_serve_files(ph_request *request, void *files)
 {
+    exchange_finish(request);
     files_handle(request, files);
 }
 

@@ -4,6 +4,7 @@
  * those that the socket does not take are copied to the stream's own queue. */
 #include "base/bounds.h"
 #include "base/clock.h"
+#include "base/thread.h"
 #include "net/net.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 
@@ -208,7 +210,7 @@ static size_t apply_result(struct stream *stream, ssize_t result)
     return 0;
 }
 
-static size_t send_file_piece(struct stream *stream)
+static ssize_t transfer_file_piece(const struct stream *stream)
 {
     const struct piece *piece = &stream->queue.head->piece;
     off_t offset = (off_t)piece->offset;
@@ -218,6 +220,22 @@ static size_t send_file_piece(struct stream *stream)
                          : sendfile(stream->fd, piece->fd, &offset, length);
     if (result <= 0)
         result = result < 0 ? -errno : -ENODATA; /* the file was truncated */
+    return result;
+}
+
+/* sendfile and splice have no MSG_NOSIGNAL, and may raise SIGPIPE even after sending a part. */
+static size_t send_file_piece(struct stream *stream)
+{
+    if (thread_blocks_signals())
+        return apply_result(stream, transfer_file_piece(stream));
+    sigset_t broken_pipe;
+    sigset_t saved;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &saved);
+    ssize_t result = transfer_file_piece(stream);
+    TEMP_FAILURE_RETRY(sigtimedwait(&broken_pipe, NULL, &(struct timespec){0}));
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
     return apply_result(stream, result);
 }
 
