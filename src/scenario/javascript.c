@@ -37,7 +37,7 @@ static const char *const patterns[VERB_COUNT] = {
     [VERB_THROW] = "throw new Error('thrown')",
     [VERB_READ_FILE] = "fs.readFile($p, () => $b)",
     [VERB_QUEUE_WORK] = "queueWork($m, () => $b)",
-    [VERB_CREATE_SERVER] = "net.createServer((socket) => $b).listen(0)",
+    [VERB_CREATE_SERVER] = "onLoopback(net.createServer((socket) => $b))",
     [VERB_CONNECT] = "flowing(net.connect($1.address().port, '127.0.0.1', () => $b))",
     [VERB_ON] = "$1.on('close', () => $b)",
     [VERB_WRITE] = "$1.write($t)",
@@ -63,6 +63,12 @@ static const struct helper {
      "// Keeps the socket reading, and lets an error just close it.\n"
      "function flowing(socket) {\n"
      "  return socket.on('error', () => {}).setNoDelay().resume();\n"
+     "}"},
+    {VERB_BIT(VERB_CREATE_SERVER), NULL,
+     "// Like listen(0, '127.0.0.1'), which would pick its port only a tick later.\n"
+     "function onLoopback(server) {\n"
+     "  server._listen2('127.0.0.1', 0, 4);\n"
+     "  return server;\n"
      "}"},
     {VERB_BIT(VERB_QUEUE_WORK),
      "const crypto = require('crypto');\n"
@@ -122,7 +128,7 @@ static const char taken_names[] =
     " setInterval setImmediate clearTimeout clearInterval clearImmediate queueMicrotask"
     " requestAnimationFrame cancelAnimationFrame postMessage addEventListener fs net crypto flowing"
     " queueWork roundsPerMs measureRounds handlers post busy deferred setCountedInterval socket i"
-    " calls __proto__ ";
+    " calls onLoopback __proto__ ";
 
 struct writer {
     const struct program *program;
