@@ -23,6 +23,9 @@ libserver_la_SOURCES += \
 	src/scenario/timers.c \
 	src/scenario/transcript.c src/scenario/transcript.h
 
+check_PROGRAMS += tests/unit/test_scenario_slow_machine
+tests_unit_test_scenario_slow_machine_LDADD = $(UNIT_LIBS)
+
 scenariosdir = $(pkgdatadir)/scenarios
 # In the order of the tour.
 scenarios_DATA = $(patsubst %,$(srcdir)/tests/ordering/cases/%.scn, \

@@ -240,6 +240,19 @@ def test_a_run_can_be_stopped(phased, text):
     assert post(daemon, "", path="/scenario/stop").status == 400
 
 
+@pytest.mark.parametrize("model", MODELS)
+def test_a_client_may_leave_while_its_scenario_runs(phased, model):
+    daemon = phased("--workers", 1, "--allow-scenarios", "--scenario-time-limit", "1h")
+    text = "d = promise\nasync\n await d\nsetInterval 1\n then rejected\n busy 3600000"
+    with Connection(daemon.admin_port) as connection:
+        connection.send(
+            f"POST /scenario?id=7&model={model} HTTP/1.1\r\nHost: {daemon.admin_address}\r\n"
+            f"Content-Length: {len(text)}\r\n\r\n{text}"
+        )
+    wait_until(lambda: post(daemon, "", "?id=7", "/scenario/stop").json()["stopped"])
+    assert output(post(daemon, "log next").json()) == "next\n"
+
+
 def test_events_past_their_limit_are_counted_and_the_output_is_whole(daemon):
     reply = post(daemon, "repeat 6000\n nextTick\nsetImmediate\n log end").json()
     assert (len(reply["events"]), reply["events_dropped"]) == (10000, 2003)
