@@ -119,6 +119,12 @@ def test_the_code_and_the_buttons_are_in_view_and_long_output_wraps(page, browse
     clipped = """[...document.querySelectorAll(arguments[0])]
         .filter((node) => node.scrollWidth > node.clientWidth + 1).length"""
     assert browser.evaluate(clipped, ".output li, #step-list, #step-rows td, .code-pane") == 0
+    row_starts = """(range => {
+        range.selectNodeContents(document.querySelector(".output li"));
+        return [...range.getClientRects()].map((row) => row.left);
+    })(document.createRange())"""
+    first, *wrapped = browser.evaluate(row_starts)
+    assert min(wrapped) > first  # or one line of output would read as several
     assert not browser.overflows()
 
 
