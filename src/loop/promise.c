@@ -332,14 +332,23 @@ int ph_promise_race(ph_promise *const *inputs, size_t count, const char *name, p
     return combine(inputs, count, name, finish_race, result);
 }
 
+void promise_report(ph_promise *promise)
+{
+    struct promise_owner *owner = promise->owner;
+    if (!promise->handled)
+        owner->on_unhandled(promise->hop.name, promise->outcome.error, owner->arg);
+}
+
 static void report_unhandled(struct task *report)
 {
     struct promise_owner *owner = container_of(report, struct promise_owner, report);
     struct list rejected; /* those rejected from here on get a drain of their own first */
     list_move_all(&rejected, &owner->rejected);
     for (ph_promise *promise; (promise = shift_promise(&rejected)); ph_promise_release(promise))
-        if (!promise->handled)
-            owner->on_unhandled(promise->hop.name, promise->outcome.error, owner->arg);
+        if (owner->postpone_report && !promise->handled)
+            owner->postpone_report(promise, owner->arg);
+        else
+            promise_report(promise);
 }
 
 void promise_owner_init(struct promise_owner *owner, ph_loop *loop, ph_unhandled_fn *on_unhandled,

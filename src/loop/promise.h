@@ -13,6 +13,8 @@ struct promise_owner {
     size_t count;
     struct task report;
     ph_unhandled_fn *on_unhandled;
+    /* Optional: hears of the rejection instead, and may hold the promise for promise_report. */
+    void (*postpone_report)(ph_promise *promise, void *arg);
     void *arg;
 };
 
@@ -23,6 +25,9 @@ void promise_owner_clear(struct promise_owner *owner);
 
 /* As ph_promise_new. Returns NULL without memory. */
 ph_promise *promise_new(struct promise_owner *owner, const char *name);
+
+/* Calls on_unhandled for a rejected promise, unless it has a handler by now. */
+void promise_report(ph_promise *promise);
 
 /* Whether a queued hop will call a callback, rather than only pass an outcome on. */
 bool promise_hop_calls_back(struct task *hop);

@@ -150,6 +150,32 @@ static void run_callback(struct browser *browser, struct timer *timer)
     timer_leave(timer);
 }
 
+static void end_report(struct handle *handle)
+{
+    ph_promise_release(container_of(handle, struct timer, handle)->rejected);
+    handle_set_active(handle, false);
+}
+
+/* The report is a task, so one that is queued already can still handle the rejection. */
+static void post_report(ph_promise *promise, void *arg)
+{
+    static const struct handle_ops ops = {.cancel = end_report};
+    struct run *run = arg;
+    struct timer *report = handle_new(run, run->at.current, sizeof *report, &ops);
+    if (!report)
+        return;
+    report->rejected = ph_promise_hold(promise);
+    post_task(report, MESSAGES);
+}
+
+static void run_report(struct run *run, struct timer *report)
+{
+    list_remove(&report->node);
+    record_phase(run, "task");
+    promise_report(report->rejected);
+    end_report(&report->handle);
+}
+
 static void frame_falls_due(struct alarm *alarm, struct run *run)
 {
     (void)run;
@@ -214,7 +240,10 @@ static void take_turn(void *arg)
         if (!task)
             return;
         browser->turns++;
-        run_callback(browser, task);
+        if (task->rejected)
+            run_report(run, task);
+        else
+            run_callback(browser, task);
         ref_drop(&task->handle.ref);
     }
     ask_for_turn(run);
@@ -252,6 +281,7 @@ static uint64_t iteration(const struct run *run)
 static void begin(struct run *run)
 {
     struct browser *browser = run->model_state;
+    run->promises.postpone_report = post_report;
     alarms_init(&browser->alarms, run, ask_for_turn);
     for (enum source source = 0; source < SOURCE_COUNT; source++)
         list_init(&browser->tasks[source]);

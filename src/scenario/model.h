@@ -13,6 +13,7 @@ struct timer {
     /* For the model. */
     ph_timer *timer;
     ph_immediate *immediate;
+    ph_promise *rejected; /* held, if this is a browser's task to report it */
     struct list node;
     struct alarm alarm;
     uint64_t start_ms, task_number;

@@ -253,6 +253,13 @@ def test_a_client_may_leave_while_its_scenario_runs(phased, model):
     assert output(post(daemon, "log next").json()) == "next\n"
 
 
+def test_a_browser_run_can_end_with_reports_of_rejections_still_queued(daemon):
+    text = "postMessage\n clear t\n t = setTimeout 0\nrepeat 3\n then rejected"
+    reply = post(daemon, text, "?model=browser").json()
+    assert (reply["status"], reply["error_line"]) == ("bad_scenario", 2)
+    assert "rejection" not in [event["kind"] for event in reply["events"]]
+
+
 def test_events_past_their_limit_are_counted_and_the_output_is_whole(daemon):
     reply = post(daemon, "repeat 6000\n nextTick\nsetImmediate\n log end").json()
     assert (len(reply["events"]), reply["events_dropped"]) == (10000, 2003)

@@ -49,6 +49,22 @@ def test_a_rejection_is_reported_and_the_run_goes_on(model):
     assert result.stderr == "/dev/stdin: unhandled rejection, from line 4; the run goes on\n"
 
 
+@pytest.mark.parametrize(
+    ("text", "is_reported"),
+    [
+        ("setTimeout 0\n catch p", False),
+        ("postMessage\n catch p", False),
+        ("then resolved\n postMessage\n  catch p", False),
+        ("setTimeout 0\n setTimeout 0\n  catch p", True),
+        ("setTimeout 20\n catch p", True),
+    ],
+)
+def test_a_browser_reports_a_rejection_after_the_tasks_that_are_queued(text, is_reported):
+    result = scenario(f"p = async\n throw\n{text}", "--plain", "--model", "browser")
+    report = "/dev/stdin: unhandled rejection, from line 2; the run goes on\n"
+    assert (result.returncode, result.stderr) == (0, report if is_reported else "")
+
+
 def test_compare_marks_where_the_models_part():
     result = phasectl("run", "--compare", case("tour-await-hops"))
     assert (result.returncode, result.stderr) == (0, "")
@@ -116,6 +132,13 @@ def test_the_javascript_is_what_a_person_would_write():
         "for (let i = 0; i < 2; i++) {\n  f();\n}\n"
         "clearTimeout(t);\n"
     )
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_a_server_in_the_javascript_listens_on_loopback_at_once():
+    program = scenario("s = createServer", "--js").stdout
+    result = run("node", "-e", f"{program}console.log(s.address().address); s.close();")
+    assert result.stdout == "127.0.0.1\n", result.stderr
 
 
 def is_for_browsers_only(path):
