@@ -36,11 +36,6 @@ static uint64_t time_waited(const struct run *run)
     return counter_get(&loop_meter(run->loop)->account_ns[ACCOUNT_WAIT]);
 }
 
-static uint64_t since_start(const struct run *run, uint64_t time)
-{
-    return time > run->started_at ? time - run->started_at : 0;
-}
-
 static struct step step_here(const struct run *run, enum step_kind kind, struct span text)
 {
     const struct position *at = &run->at;
@@ -54,7 +49,7 @@ static struct step step_here(const struct run *run, enum step_kind kind, struct 
         .interrupts = at->in_drain ? at->interrupted : NULL,
         .iteration = run->model->iteration ? run->model->iteration(run)
                                            : ph_loop_iteration(run->loop) - run->first_iteration,
-        .at = since_start(run, clock_now()),
+        .at = ns_between(run->started_at, clock_now()),
         .line = (at->in_callback ? at->current : nowhere)->line,
         .queued_by = callback->line,
     };
@@ -76,7 +71,7 @@ static struct step entry_step(const struct run *run, enum step_kind kind, const 
     struct step step = step_here(run, kind, span_of(texts[kind]));
     step.entry = (struct step_entry){
         .id = entry->id,
-        .due = since_start(run, entry->due),
+        .due = ns_between(run->started_at, entry->due),
         .place = entry->place,
         .label = label_of(entry->statement),
         .line = entry->statement->line,
@@ -142,7 +137,7 @@ void note_step(struct run *run, enum step_kind kind, uint64_t duration, const ch
     if (kind == STEP_BUSY) /* only known once it is over */
         step.at = step.at > duration ? step.at - duration : 0;
     if (kind == STEP_WAIT)
-        step.at = since_start(run, run->record.left_at);
+        step.at = ns_between(run->started_at, run->record.left_at);
     if (kind == STEP_REJECTION)
         step.line = run->result.end_line;
     report(run, &step);

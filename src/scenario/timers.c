@@ -45,10 +45,9 @@ void timer_enter(struct timer *timer)
     uint64_t due = handle->entry.due;
     if (!enter_callback(run, &handle->entry) || !due)
         return;
-    uint64_t now = clock_now();
-    uint64_t late = now > due ? now - due : 0;
+    uint64_t late = ns_between(due, clock_now());
     note_step(run, STEP_TIMER, late, "was due at %.1f ms: %.1f ms late",
-              in_ms(due > run->started_at ? due - run->started_at : 0), in_ms(late));
+              in_ms(ns_between(run->started_at, due)), in_ms(late));
 }
 
 void timer_run_block(struct timer *timer)
