@@ -43,6 +43,7 @@ static bool start_closing(struct descriptors *all, struct list *descriptors, uin
     if (closer) {
         list_move_all(&closer->descriptors, descriptors);
         closer->all = all;
+        closer->job.is_cleanup = true;
         if (disk_job_submit(all->queues, &closer->job, &kind, lane) == 0)
             return true;
         list_move_all(descriptors, &closer->descriptors);

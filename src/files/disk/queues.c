@@ -76,7 +76,7 @@ static void stop_waiting(struct disk_job *job)
 {
     list_remove(&job->node);
     job->waits_for_lane = false;
-    job->queues->waiting_count--;
+    job->queues->waiting_count -= !job->is_cleanup;
 }
 
 /* Gives the job's place to the next that can use it. The pool has a thread, so that cannot fail. */
@@ -118,7 +118,7 @@ int disk_job_submit(struct disk_queues *queues, struct disk_job *job,
     int err = 0;
     if (job->waits_for_lane) {
         list_append(&queues->waiting, &job->node);
-        queues->waiting_count++;
+        queues->waiting_count += !job->is_cleanup;
     } else {
         err = start(job, queues->context->loop);
     }

@@ -39,6 +39,7 @@ struct disk_job {
     struct disk_queues *queues;
     uint64_t lane, submitted_at;
     struct mount *mount; /* optional, and set by the caller: where it counts as a busy thread */
+    bool is_cleanup;     /* set by the caller: it takes no place from a lookup in a full queue */
     bool waits_for_lane;
 };
 
