@@ -173,6 +173,8 @@ class Incident:
 class Callback(Incident):
     def happen(self, stage, size):
         for worker in range(stage.workers):
+            if IS_ROOT:  # or a busy machine would be the larger cause
+                os.setpriority(os.PRIO_PROCESS, int(stage.daemon.worker_task(worker).name), -15)
             response = stage.daemon.admin(
                 f"/scenario?worker={worker}", body=f"setTimeout 1\n  busy {500 * size}\n"
             )

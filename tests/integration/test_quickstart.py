@@ -19,7 +19,8 @@ def quickstart(folder):
     write_file(folder / "build/Makefile", "all:\n")
     (folder / "build/phased").symlink_to(PHASED)
     script = shutil.copy(SOURCE / "contrib/quickstart", folder / "contrib")
-    return lambda *flags: Daemon([script, "run", "--workers=1", f"--listen={HOST}:0", *flags])
+    command = [script, "run", "--workers=1", f"--listen={HOST}:0"]
+    return lambda *flags: Daemon([*command, *flags], env={"CONFIGURE_FLAGS": ""})
 
 
 def allows_scenarios(daemon):

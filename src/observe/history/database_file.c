@@ -122,8 +122,10 @@ static void close_to_others(const struct database *db)
                                         HISTORY_FILE_NAME "-shm"};
     struct stat st;
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (fstatat(db->folder_fd, names[i], &st, 0) == 0 && st.st_mode & (S_IRWXG | S_IRWXO))
-            fchmodat(db->folder_fd, names[i], st.st_mode & S_IRWXU, 0);
+        if (fstatat(db->folder_fd, names[i], &st, 0) == 0 && st.st_mode & (S_IRWXG | S_IRWXO) &&
+            fchmodat(db->folder_fd, names[i], st.st_mode & S_IRWXU, 0) < 0)
+            log_line(LOG_WARNING, "cannot close %s/%s to other users: %s", db->folder, names[i],
+                     strerror(errno));
 }
 
 static int open_for_writing(struct database *db, struct error *error)
