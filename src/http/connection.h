@@ -143,7 +143,7 @@ void connection_idle_if_silent(struct connection *connection);
 void server_add_waiting(struct connection *connection);
 /* A request is still in progress at the end of its turn, so it needs looking at now and then. */
 void server_review_soon(ph_http_server *server);
-void server_review(void *server);
+void server_review(void *arg);
 void server_release(ph_http_server *server);
 struct span server_date(ph_http_server *server);
 
