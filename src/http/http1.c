@@ -168,12 +168,24 @@ static void expect_content(struct connection *connection, const struct http_fram
         stream_write(&connection->stream, SPAN("HTTP/1.1 100 Continue\r\n\r\n"));
 }
 
+/* Pipelined requests tend to be alike, and copying all that follows each would be quadratic. */
+static size_t likely_head_length(const struct connection *connection, struct span input)
+{
+    enum { MARGIN = 16 };
+    if (list_empty(&connection->unsent))
+        return input.length <= CHEAP_TO_COPY ? input.length : CHEAP_TO_PARSE;
+    const struct http_head *last = &request_of(connection->unsent.prev)->head;
+    size_t length = last->method_text.length + last->target.length + last->lines.length +
+                    sizeof "  HTTP/1.1\r\n\r\n";
+    return smaller(length + MARGIN, input.length);
+}
+
 /* A request parses its own copy of its head, whose length is not known beforehand. So it copies a
  * likely amount, and more if that was too little. Returns NULL if the head is incomplete. */
 static ph_request *parse_head(struct connection *connection, struct span input,
                               struct http_framing *framing, ssize_t *length)
 {
-    for (size_t copied = input.length <= CHEAP_TO_COPY ? input.length : CHEAP_TO_PARSE;;
+    for (size_t copied = likely_head_length(connection, input);;
          copied = smaller(4 * copied, input.length)) {
         ph_request *request = request_new(connection, (struct span){input.data, copied});
         if (!request || (*length = request_parse(request, framing)) != 0)

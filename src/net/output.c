@@ -8,7 +8,7 @@ enum {
     COPY_BELOW = 4096, /* a shorter copy costs less than one more vector in the system call */
     /* Room in a new segment: for a first response, for what stands between two references, such
      * as a frame's header, and for a long run of copies. */
-    FIRST_ROOM = 2048 - sizeof(struct segment),
+    FIRST_ROOM = 1792 - sizeof(struct segment),
     BETWEEN_ROOM = 128 - sizeof(struct segment),
     RUN_ROOM = 16 * 1024,
 };

@@ -30,6 +30,8 @@ static nghttp2_nv take_field(struct span *lines)
         {SPAN_INIT("Accept-Ranges: "), SPAN_INIT("accept-ranges")},
         {SPAN_INIT("Last-Modified: "), SPAN_INIT("last-modified")},
         {SPAN_INIT("ETag: "), SPAN_INIT("etag")},
+        {SPAN_INIT("Vary: "), SPAN_INIT("vary")},
+        {SPAN_INIT("Content-Encoding: "), SPAN_INIT("content-encoding")},
         {SPAN_INIT("X-Content-Type-Options: "), SPAN_INIT("x-content-type-options")},
     };
     struct span name;
