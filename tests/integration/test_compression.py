@@ -74,6 +74,18 @@ def test_each_coding_and_size_is_quick_first_and_then_smaller(phased, root, codi
             assert better.headers["ETag"] != quick.headers["ETag"]
 
 
+def test_a_file_in_great_demand_gets_the_best_effort(phased, root):
+    write_file(root / "app.js", TEXT)
+    daemon = phased("--workers", 1, "--cache-size", "64M")
+    if daemon.metrics().sum("phased_cgroup_cpu_quota"):
+        pytest.skip("the best effort is not used under a CPU quota")
+    good = improved(daemon, "/app.js", compressed(daemon, "/app.js"))
+    with daemon.connect() as connection:
+        for _ in range(1000):
+            connection.request("HEAD", "/app.js", BROWSER)
+    assert plain_body(improved(daemon, "/app.js", good)) == TEXT
+
+
 def test_over_http2(phased, root, certificate, folder):
     write_file(root / "app.js", TEXT)
     daemon = phased(tls=certificate)

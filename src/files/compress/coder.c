@@ -22,8 +22,8 @@ enum {
 };
 
 static const int levels[CODING_COUNT][EFFORT_COUNT] = {
-    [CODING_BR] = {2, 4, 7, 9},
-    [CODING_ZSTD] = {1, 3, 7, 12},
+    [CODING_BR] = {2, 4, 6, 10},
+    [CODING_ZSTD] = {1, 3, 7, 17},
     [CODING_GZIP] = {1, 3, 6, 9},
 };
 

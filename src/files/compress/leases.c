@@ -64,6 +64,8 @@ static void expire(void *arg)
     for (struct list *node; (node = list_shift(&due));) {
         struct lease *lease = container_of(node, struct lease, place);
         if (lease->state == LEASE_ANSWERED) {
+            if (lease->answer.may_improve && lease->reuses > 0)
+                store_count_uses(&lease->id, lease->coding, lease->reuses);
             let_go(lease);
             continue;
         }
@@ -136,6 +138,7 @@ int lease_take(struct leases *leases, const struct question *question, struct le
     if (node) {
         *lease = container_of(node, struct lease, node);
         ref_hold(&(*lease)->ref);
+        (*lease)->reuses++;
         return 0;
     }
     struct lease *made = malloc(sizeof *made);
@@ -144,6 +147,7 @@ int lease_take(struct leases *leases, const struct question *question, struct le
     *made = (struct lease){.ref = {1, free_lease},
                            .node = {.scope = scope, .name = {(const char *)&made->id, id.length}},
                            .id = question->id,
+                           .coding = question->coding,
                            .subscriber.loop = leases->loop};
     list_init(&made->waiters);
     task_init(&made->subscriber.task, "compressed response", take_answer);

@@ -26,6 +26,8 @@ struct lease {
 
     struct table_node node;
     XXH128_hash_t id;
+    enum coding coding;
+    uint64_t reuses;
     struct leases *leases; /* NULL once it is out of the table */
     struct list place, waiters;
     enum { LEASE_PENDING, LEASE_LATE, LEASE_OVERDUE, LEASE_ANSWERED } state;

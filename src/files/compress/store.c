@@ -13,7 +13,8 @@ enum {
     DEFAULT_MEMORY = 32 << 20,
     LEAST_MEMORY = 1 << 20,
     LARGE_FROM = 1 << 20, /* where a visitor would notice the usual effort */
-    USES_FOR_DEMAND = 3,
+    USES_FOR_GOOD = 3,
+    USES_FOR_BEST = 1000,
     ALLOCATOR_OVERHEAD = 64,
 };
 
@@ -23,22 +24,21 @@ enum {
 #define FOR_EVER UINT64_MAX
 
 enum record_state {
-    RECORD_PENDING,   /* a job will answer the subscribers */
-    RECORD_QUICK,     /* it has a body that could be smaller */
-    RECORD_IMPROVING, /* the same, and a job is queued for that */
-    RECORD_FINAL,
+    RECORD_PENDING, /* a job will answer the subscribers */
+    RECORD_READY,
+    RECORD_IMPROVING, /* ready, and a job is queued to make its body smaller */
 };
 
 struct record {
     struct table_node node; /* its coding and id */
     XXH128_hash_t id;
-    enum record_state state, resumes_as; /* the latter if a second look finds no change */
-    struct shelf *shelf;                 /* NULL while pending */
+    enum record_state state;
+    enum effort effort;  /* the greatest that was tried on its body */
+    struct shelf *shelf; /* NULL while pending */
     struct list place, subscribers;
     struct body *body;
     bool matches;
-    unsigned uses;
-    uint64_t digest, trusted_until;
+    uint64_t uses, source_size, digest, trusted_until;
 };
 
 /* Records, from the least to the most recently used. */
@@ -60,11 +60,13 @@ struct improve_job {
     struct compress_job job;
     XXH128_hash_t id;
     enum coding coding;
+    enum effort effort;
 };
 
 static struct {
     pthread_mutex_t lock;
     size_t holders, memory;
+    bool has_quota;
     struct table records;
     /* Apart, so that a crawler, which asks for each file once, evicts nothing that is in demand. */
     struct shelf used_once, used_again;
@@ -132,12 +134,12 @@ static void trim(const struct record *spared)
     }
 }
 
-static void replace_body(struct record *record, struct body *body, enum record_state state)
+static void replace_body(struct record *record, struct body *body)
 {
     unshelve(record);
     body_drop(record->body);
     record->body = body;
-    record->state = state;
+    record->state = RECORD_READY;
 }
 
 static void free_job(struct compress_job *job)
@@ -152,21 +154,19 @@ static void improve(struct compress_job *job)
     struct record *record = find(&own->id, own->coding);
     struct body *quick =
         record && record->state == RECORD_IMPROVING ? body_hold(record->body) : NULL;
-    /* The best effort takes up to 35 MiB while it runs. */
-    bool best = job->size < LARGE_FROM && store.memory >= DEFAULT_MEMORY;
     pthread_mutex_unlock(&store.lock);
     if (!quick)
         return;
 
     struct body *better;
-    int err =
-        work_improve(job, quick, job->size, own->coding, best ? EFFORT_BEST : EFFORT_GOOD, &better);
+    int err = work_improve(job, quick, job->size, own->coding, own->effort, &better);
 
     pthread_mutex_lock(&store.lock);
     record = find(&own->id, own->coding);
     if (record && record->body == quick && record->state != RECORD_PENDING) {
         store.totals.better_forms += better != NULL;
-        replace_body(record, body_hold(better ? better : quick), err ? RECORD_QUICK : RECORD_FINAL);
+        record->effort = err ? record->effort : own->effort;
+        replace_body(record, body_hold(better ? better : quick));
         shelve(record);
     }
     pthread_mutex_unlock(&store.lock);
@@ -174,9 +174,22 @@ static void improve(struct compress_job *job)
     body_drop(quick);
 }
 
-static void start_improving(struct record *record, const struct question *question)
+/* Brotli's best effort works in steps of 0.1 s, which under a quota would freeze the workers. */
+static enum effort greatest_effort(const struct record *record)
 {
-    uint64_t size = question->source->version.stamp.size;
+    bool has_room = store.memory >= DEFAULT_MEMORY && !store.has_quota;
+    return has_room && record->source_size < LARGE_FROM ? EFFORT_BEST : EFFORT_GOOD;
+}
+
+/* A body gets more effort as its uses add up. */
+static void count_uses(struct record *record, enum coding coding, uint64_t uses)
+{
+    record->uses += uses;
+    enum effort earned = record->uses >= USES_FOR_BEST ? greatest_effort(record) : EFFORT_GOOD;
+    if (record->state != RECORD_READY || !record->body || record->uses < USES_FOR_GOOD ||
+        earned <= record->effort)
+        return;
+    uint64_t size = record->source_size;
     struct improve_job *own = queue_admits(WORK_BACKGROUND, size) ? malloc(sizeof *own) : NULL;
     if (!own)
         return;
@@ -187,7 +200,8 @@ static void start_improving(struct record *record, const struct question *questi
          .run = improve,
          .release = free_job},
         record->id,
-        question->coding,
+        coding,
+        earned,
     };
     if (queue_submit(&own->job) == 0)
         record->state = RECORD_IMPROVING;
@@ -198,10 +212,11 @@ static void start_improving(struct record *record, const struct question *questi
 /* A quick body's uses are counted here, one by one, until they show demand. */
 static struct answer answer_from(const struct record *record)
 {
-    bool counts_uses = record->state == RECORD_QUICK && record->uses < USES_FOR_DEMAND;
+    bool counts_each = record->body && record->uses < USES_FOR_GOOD;
     return (struct answer){.known = true,
                            .matches = record->matches,
-                           .may_keep = !counts_uses && record->trusted_until > 0,
+                           .may_keep = !counts_each && record->trusted_until > 0,
+                           .may_improve = record->body && record->effort < greatest_effort(record),
                            .body = body_hold(record->body)};
 }
 
@@ -231,8 +246,8 @@ static void publish_and_unlock(struct record *record, int err)
     }
 }
 
-/* Until it is published, nothing else touches a pending record's body and digest. */
-static int make_body(struct answer_job *own, struct body **body, enum record_state *state)
+/* Until it is published, nothing else touches a pending record's body, effort and digest. */
+static int make_body(struct answer_job *own, struct body **body)
 {
     struct record *record = own->record;
     if (record->body) {
@@ -244,10 +259,9 @@ static int make_body(struct answer_job *own, struct body **body, enum record_sta
         }
         input_rewind(&own->source);
     }
-    enum effort effort = own->job.size < LARGE_FROM ? EFFORT_QUICK : EFFORT_LEAST;
-    int err = work_compress(&own->job, &own->source, own->coding, effort, body, &record->digest);
-    *state = *body ? RECORD_QUICK : RECORD_FINAL;
-    return err;
+    record->effort = own->job.size < LARGE_FROM ? EFFORT_QUICK : EFFORT_LEAST;
+    return work_compress(&own->job, &own->source, own->coding, record->effort, body,
+                         &record->digest);
 }
 
 static void find_answer(struct compress_job *job)
@@ -255,19 +269,18 @@ static void find_answer(struct compress_job *job)
     struct answer_job *own = container_of(job, struct answer_job, job);
     struct record *record = own->record;
     struct body *body = NULL;
-    enum record_state state = record->body ? record->resumes_as : RECORD_FINAL;
     int err;
     if (queue_is_overdrawn(job))
         err = -EBUSY;
     else if (own->verifies)
         err = work_verify(job, &own->source, &own->sibling, own->coding, &record->matches);
     else
-        err = make_body(own, &body, &state);
+        err = make_body(own, &body);
 
     pthread_mutex_lock(&store.lock);
     store.totals.siblings_checked += own->verifies && !err;
     store.totals.quick_forms += body && body != record->body;
-    replace_body(record, body, state);
+    replace_body(record, body);
     if (!own->settled)
         record->trusted_until = 0;
     else
@@ -330,7 +343,8 @@ static struct record *record_new(const struct question *question)
     struct record *record = malloc(sizeof *record);
     if (!record)
         return NULL;
-    *record = (struct record){.id = question->id};
+    *record =
+        (struct record){.id = question->id, .source_size = question->source->version.stamp.size};
     record->node.scope = &coding_names[question->coding];
     record->node.name = id_bytes(&record->id);
     list_init(&record->place);
@@ -357,9 +371,7 @@ enum store_result store_ask(const struct question *question, struct subscriber *
     if (record && record->state == RECORD_PENDING) {
         record->uses++;
     } else if (record && clock_now() < record->trusted_until) {
-        record->uses += record->uses < USES_FOR_DEMAND;
-        if (record->state == RECORD_QUICK && record->uses >= USES_FOR_DEMAND)
-            start_improving(record, question);
+        count_uses(record, question->coding, 1);
         shelve(record);
         subscriber->answer = answer_from(record);
         result = STORE_ANSWERED;
@@ -370,7 +382,6 @@ enum store_result store_ask(const struct question *question, struct subscriber *
         result = STORE_BUSY;
     } else {
         unshelve(record);
-        record->resumes_as = record->state == RECORD_FINAL ? RECORD_FINAL : RECORD_QUICK;
         record->state = RECORD_PENDING;
         record->uses++;
         starts = true;
@@ -387,6 +398,15 @@ enum store_result store_ask(const struct question *question, struct subscriber *
         publish_and_unlock(record, err);
     }
     return result;
+}
+
+void store_count_uses(const XXH128_hash_t *id, enum coding coding, uint64_t uses)
+{
+    pthread_mutex_lock(&store.lock);
+    struct record *record = find(id, coding);
+    if (record)
+        count_uses(record, coding, uses);
+    pthread_mutex_unlock(&store.lock);
 }
 
 bool store_unsubscribe(struct subscriber *subscriber)
@@ -426,6 +446,7 @@ void compress_configure(const struct compress_limits *limits)
     queues_configure(limits);
     pthread_mutex_lock(&store.lock);
     store.memory = larger(limits->memory, LEAST_MEMORY);
+    store.has_quota = limits->has_quota;
     trim(NULL);
     pthread_mutex_unlock(&store.lock);
 }

@@ -21,6 +21,7 @@ struct answer {
     bool matches;      /* the sibling is its source */
     bool is_news;      /* this asker started the job, and is the one to report it */
     bool may_keep;     /* the asker may reuse it for a second or two, without asking again */
+    bool may_improve;  /* with more uses, which such an asker should then report */
     struct body *body; /* with a reference for the asker; NULL if the file does not compress */
 };
 
@@ -40,6 +41,7 @@ enum store_result {
 };
 
 enum store_result store_ask(const struct question *question, struct subscriber *subscriber);
+void store_count_uses(const XXH128_hash_t *id, enum coding coding, uint64_t uses);
 /* Returns false if it is too late: the task will run. */
 bool store_unsubscribe(struct subscriber *subscriber);
 
