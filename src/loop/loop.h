@@ -19,8 +19,8 @@ struct poller {
     uint64_t looked_at, looked_before; /* when the last two waits ended */
     uint64_t arrival_estimate;
     struct loop_gap last_gap;
-    unsigned late_passes; /* how many more may still report events from a long gap */
-    pthread_mutex_t lock; /* guards `posted` */
+    unsigned late_passes, very_late_passes; /* how many more may report events from such a gap */
+    pthread_mutex_t lock;                   /* guards `posted` */
     struct list posted;
 };
 

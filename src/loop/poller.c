@@ -13,6 +13,7 @@
 enum { LATE_PASSES = 8 };
 
 #define LONG_GAP (2 * NS_PER_MS)
+#define VERY_LONG_GAP (10 * NS_PER_MS)
 
 static void take_posts(evutil_socket_t fd, short events, void *arg)
 {
@@ -167,11 +168,21 @@ static void note_look(struct poller *poller, uint64_t began, uint64_t now)
     } else if (poller->late_passes > 0) {
         poller->late_passes--;
     }
+    if (now - poller->looked_before >= VERY_LONG_GAP)
+        poller->very_late_passes = LATE_PASSES;
+    else if (poller->very_late_passes > 0)
+        poller->very_late_passes--;
 }
 
 bool loop_may_be_late(const ph_loop *loop)
 {
     return loop->poller.late_passes > 0 || loop->now - loop->poller.looked_before >= LONG_GAP;
+}
+
+bool loop_may_be_very_late(const ph_loop *loop)
+{
+    const struct poller *poller = &loop->poller;
+    return poller->very_late_passes > 0 || loop->now - poller->looked_before >= VERY_LONG_GAP;
 }
 
 uint64_t loop_arrival_estimate(const ph_loop *loop)

@@ -124,7 +124,9 @@ uint64_t loop_now(const ph_loop *loop);
  * turn, a long callback in this one, or a long sleep, in which the process may have been stopped.
  * Only the kernel can tell when such an event arrived. */
 bool loop_may_be_late(const ph_loop *loop);
-/* Otherwise this is the best estimate, and less than 2 ms off. */
+/* The same for 10 ms. */
+bool loop_may_be_very_late(const ph_loop *loop);
+/* When it is not late, this is the best estimate, and less than 2 ms off. */
 uint64_t loop_arrival_estimate(const ph_loop *loop);
 
 /* The latest such time between two looks at the kernel's events: a turn, then perhaps a sleep. */

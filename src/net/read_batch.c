@@ -5,12 +5,17 @@
  * have a list of their own and a budget per turn, so that a flood of them cannot stall the loop.
  *
  * A timestamp makes a read dearer, so the kernel is asked for one only if the bytes may have
- * waited: when the loop is late, or when they are not ones that the poller has just reported. */
+ * waited: when the loop is late, or when they are not ones that the poller has just reported.
+ * If it is late by under 10 ms, only the first reads of a batch ask. The poller reports streams in
+ * order of arrival, so the rest are given the last of those times, which errs toward a long wait.
+ */
 #include "base/bounds.h"
 #include "base/clock.h"
 #include "net/net.h"
 
 enum { HANDSHAKE_BUDGET = 8 }; /* reads per turn, of which every other one costs about 0.3 ms */
+
+enum { DATED_WHEN_LATE = 8 };
 
 #define CLOCK_JUMP (5 * NS_PER_MS)
 #define HELD_UP_LEAST (20 * NS_PER_MS)
@@ -52,7 +57,7 @@ static uint64_t stamped_time(const struct net *net, const struct read_slot *slot
     return larger(smaller(timespec_ns(stamp) - net->wall_offset, now), net->earliest_arrival);
 }
 
-static void read_slots(struct net *net, size_t count)
+static void read_slots(struct net *net, struct stream *const *streams, size_t count, bool late)
 {
     socket_calls_run(&net->ring, SOCKET_RECEIVE, net->reads, count);
     uint64_t estimate = loop_arrival_estimate(net->loop);
@@ -62,6 +67,8 @@ static void read_slots(struct net *net, size_t count)
         if (dated && !now)
             now = compare_clocks(net);
         net->slots[i].arrived_at = dated ? stamped_time(net, &net->slots[i], now) : estimate;
+        if (late && dated && streams[i]->just_reported && net->reads[i].result > 0)
+            estimate = net->slots[i].arrived_at;
     }
 }
 
@@ -107,15 +114,19 @@ static void read_more(struct task *task)
         net->handshakes_left = HANDSHAKE_BUDGET;
     }
     bool late = loop_may_be_late(net->loop);
+    size_t dated = loop_may_be_very_late(net->loop) ? SOCKET_CALLS_MAX : late ? DATED_WHEN_LATE : 0;
     struct stream *streams[SOCKET_CALLS_MAX];
+    struct stream *readers[SOCKET_CALLS_MAX];
     size_t count = 0;
     size_t reads = 0;
     for (struct stream *stream; count < SOCKET_CALLS_MAX && (stream = next_due(net));) {
         streams[count++] = stream;
-        if (stream_wants_read(stream))
-            take_slot(stream, reads++, late || !stream->just_reported);
+        if (!stream_wants_read(stream))
+            continue;
+        take_slot(stream, reads, reads < dated || !stream->just_reported);
+        readers[reads++] = stream;
     }
-    read_slots(net, reads);
+    read_slots(net, readers, reads, late);
     if (count == SOCKET_CALLS_MAX)
         task_run_next(net->loop, task);
     else if (!list_empty(&net->handshakes))
