@@ -13,7 +13,7 @@ from pathlib import Path
 import race
 import servers
 
-METER_FILES = r"(?:meter|recorder|stall|slow\w*)\.[ch]|figures\.h|clock\.h"
+METER_FILES = r"(?:meter|recorder|stall|timing|review|slow\w*)\.[ch]|figures\.h|clock\.h"
 # What asking for an arrival time adds to a receive: the stamp, and recvmsg in place of recv.
 ARRIVAL_TIME_CALLS = r"tcp_recv_timestamp|io_recvmsg_prep|ktime_get_with_offset"
 
