@@ -60,6 +60,7 @@ def test_a_stall_shows_while_it_lasts_and_afterwards(browser, daemon):
         wait_until(is_seen_blocked, "the banner")
     browser.wait_for("#stall-rows tr:has([title='scenario setImmediate'])", "check")
     wait_until(lambda: re.search(r"\d s", browser.text("#lag-chart .value-tick")), "the spike")
+    time.sleep(2.2)  # a busy machine's lag also raises the axis, before the stall's second is drawn
     browser.click("#pause")
     browser.wait_for("#headline", "Paused")
     assert re.fullmatch(r"[\d.]+ s", browser.text("#lag-max"))

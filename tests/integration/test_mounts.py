@@ -98,6 +98,8 @@ def test_a_hung_mount_takes_nothing_else_with_it(phased, root, mounts):
     known = {"/data/hung/a.bin": BIN, "/data/hung/a.iso": ISO, "/link.bin": BIN}
     for path, content in [*known.items(), ("/hot", b"hot")] * 2:
         assert daemon.get(path).body == content
+    # A close that was caught by the hang would take the last of so few threads.
+    wait_until(lambda: daemon.metrics().sum("phased_pool_running_jobs") == 0, "the closes")
     with hung(mount):
         let_changes_show()
         del known["/link.bin"]

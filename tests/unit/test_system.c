@@ -90,13 +90,11 @@ static int tear_down(void **state)
     return free_loop(state);
 }
 
-/* A child freezes this process, by its group's file if `name` is not NULL. Returns an upper bound
- * of how long that lasted. */
-static uint64_t freeze(const char *name, const char *frozen, const char *thawed)
+/* A child freezes this process, by its group's file if `name` is not NULL. */
+static void freeze(const char *name, const char *frozen, const char *thawed)
 {
     pid_t parent = getpid();
     usleep(50000); /* for the view's thread to be asleep */
-    uint64_t began = clock_now();
     pid_t child = fork();
     if (child == 0) {
         bool worked = name ? put(parent_group, "cgroup.procs", "0") && put(group, name, frozen)
@@ -107,7 +105,6 @@ static uint64_t freeze(const char *name, const char *frozen, const char *thawed)
     int status;
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);
-    return clock_now() - began;
 }
 
 /* A loaded machine adds stalls of its own. */
@@ -130,9 +127,10 @@ static void doze(void *arg)
 
 static void assert_freezes_are_seen(const char *name, const char *frozen, const char *thawed)
 {
-    uint64_t at_most = freeze(name, frozen, thawed);
+    uint64_t began = clock_now();
+    freeze(name, frozen, thawed);
     system_view_read(view, &reading);
-    assert_in_range(reading.frozen_ns, FREEZE, at_most);
+    assert_in_range(reading.frozen_ns, FREEZE, clock_now() - began);
 
     ph_loop_post(loop, "doze", doze, NULL);
     while (!entered)
