@@ -3,7 +3,7 @@
 #include "http/h2/session.h"
 
 enum {
-    HEAD_USUAL = 511,
+    HEAD_USUAL = 127,
     HEAD_KEPT_MAX = HTTP_TARGET_MAX + HTTP_HEAD_MAX + 8, /* enough for the parser to refuse it */
     HEAD_DECODED_MAX = 8 * HTTP_HEAD_MAX, /* HPACK can make megabytes out of a few frames */
 };
