@@ -65,6 +65,7 @@ def test_each_coding_and_size_is_quick_first_and_then_smaller(phased, root, codi
     for size in SIZES:
         text = b"phase " * 50 if size == 300 else prose(size)
         write_file(root / f"{size}.json", text)
+        time.sleep(0.06)  # until every worker sees it
         quick = compressed(daemon, f"/{size}.json", accept)
         assert quick.headers["Content-Encoding"] == coding
         assert plain_body(quick) == text
@@ -135,6 +136,7 @@ def test_what_is_left_plain(phased, root):
         assert response.body == content, name
         assert (response.headers["Vary"] is not None) == (name == "noise.js"), name
     write_file(root / "app.js", TEXT)
+    time.sleep(0.06)
     for accepted in ({}, {"Accept-Encoding": "identity"}, {"Accept-Encoding": "br;q=0, deflate"}):
         response = daemon.get("/app.js", accepted)
         assert (response.body, response.headers["Vary"]) == (TEXT, "Accept-Encoding")
