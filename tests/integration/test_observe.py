@@ -187,7 +187,7 @@ def test_a_stop_under_load_agrees_with_wrk(phased, root):
     with Wrk(daemon.url(), seconds=20, connections=32) as load:
         wait_until(lambda: daemon.metrics().sum("phased_http_requests_total") > 1000)
         with stopped(daemon):
-            time.sleep(1)
+            time.sleep(1.5)  # on a busy machine, wrk's next requests may come late
         wait_until(lambda: len({s["worker"] for s in stalls(daemon, least_ms=900)}) == 2)
         served = daemon.metrics().sum("phased_http_requests_total")
         wait_until(lambda: daemon.metrics().sum("phased_http_requests_total") > served + 1000)

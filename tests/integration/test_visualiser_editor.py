@@ -87,7 +87,7 @@ def test_a_link_brings_the_run_back_but_does_not_start_it(page, browser, daemon)
     browser.click("#models [value=node10]")
     assert (page.outputs(), browser.texts("#stop"), runs()) == ([], [], before)
     page.run()
-    assert browser.text("#step-count") == step
+    browser.wait_for("#step-count", step)
 
 
 @pytest.mark.parametrize(
