@@ -22,6 +22,7 @@ struct poller {
     unsigned late_passes, very_late_passes; /* how many more may report events from such a gap */
     pthread_mutex_t lock;                   /* guards `posted` */
     struct list posted;
+    _Atomic unsigned wakers; /* threads that have posted a task, and still need wake_fd */
 };
 
 struct timers {

@@ -27,14 +27,18 @@ static void take_posts(evutil_socket_t fd, short events, void *arg)
 void task_post(ph_loop *loop, struct task *task)
 {
     struct poller *poller = &loop->poller;
-    int wake_fd = poller->wake_fd; /* once the task is visible, the loop may be freed */
     pthread_mutex_lock(&poller->lock);
     bool first = list_empty(&poller->posted);
     list_append(&poller->posted, &task->node);
-    pthread_mutex_unlock(&poller->lock);
     if (first)
-        while (eventfd_write(wake_fd, 1) < 0 && errno == EINTR)
-            continue;
+        poller->wakers++;
+    pthread_mutex_unlock(&poller->lock);
+    if (!first)
+        return;
+    /* Outside the lock, or the loop that this wakes would at once wait for it. */
+    while (eventfd_write(poller->wake_fd, 1) < 0 && errno == EINTR)
+        continue;
+    poller->wakers--;
 }
 
 static void note_alarm(evutil_socket_t fd, short events, void *arg)
@@ -137,6 +141,9 @@ int poller_init(ph_loop *loop)
 
 void poller_destroy(struct poller *poller)
 {
+    /* A task can run before its poster has written, and a closed descriptor's number is reused. */
+    while (poller->wakers > 0)
+        usleep(100);
     if (poller->base)
         event_base_free(poller->base);
     if (poller->wake_fd >= 0)

@@ -3,11 +3,13 @@
 #include "loop_fixture.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <phased/file.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -159,6 +161,41 @@ static void posts_from_another_thread_arrive_in_order(void **state)
     assert_int_equal(posts_seen, POSTS);
 }
 
+static _Thread_local sem_t *about_to_wake;
+static bool woke_a_closed_descriptor;
+
+/* Takes the place of libc's, and plays a thread that loses its CPU between a post and its end. */
+int eventfd_write(int fd, eventfd_t value)
+{
+    if (about_to_wake) {
+        sem_post(about_to_wake);
+        usleep(100000);
+        woke_a_closed_descriptor = fcntl(fd, F_GETFD) < 0;
+    }
+    return write(fd, &value, sizeof value) < 0 ? -1 : 0;
+}
+
+static void *post_slowly(void *semaphore)
+{
+    about_to_wake = semaphore;
+    assert_int_equal(ph_loop_post(loop, "post", note_phase, NULL), 0);
+    return NULL;
+}
+
+static void a_loop_is_freed_only_once_its_last_poster_has_let_go(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    sem_t posted;
+    sem_init(&posted, 0, 0);
+    assert_int_equal(pthread_create(&thread, NULL, post_slowly, &posted), 0);
+    sem_wait(&posted);
+    ph_loop_free(loop);
+    pthread_join(thread, NULL);
+    loop = NULL;
+    assert_false(woke_a_closed_descriptor);
+}
+
 static void must_not_work(struct job *job)
 {
     (void)job;
@@ -215,6 +252,7 @@ int main(void)
         LOOP_TEST(misuse_is_refused_and_free_drops_what_is_queued),
         LOOP_TEST(a_lack_of_descriptors_is_an_error_and_not_an_exit),
         LOOP_TEST(posts_from_another_thread_arrive_in_order),
+        LOOP_TEST(a_loop_is_freed_only_once_its_last_poster_has_let_go),
         LOOP_TEST(a_job_can_be_cancelled_until_it_starts),
         cmocka_unit_test(a_burst_of_jobs_gets_every_thread),
     };
