@@ -87,7 +87,19 @@ def test_a_link_brings_the_run_back_but_does_not_start_it(page, browser, daemon)
     browser.click("#models [value=node10]")
     assert (page.outputs(), browser.texts("#stop"), runs()) == ([], [], before)
     page.run()
-    browser.wait_for("#step-count", step)
+    assert browser.text("#step-count") == step
+
+
+def test_a_link_that_is_made_right_after_an_edit_keeps_its_step(page, browser):
+    """The page's timers are held back until the link has been made."""
+    browser.evaluate("""(window.held = new Map(), window.count = 0,
+        window.setTimeout = (callback) => (held.set(++count, callback), count),
+        window.clearTimeout = (id) => held.delete(id), 0)""")
+    page.run("setImmediate")
+    browser.click("#step-next")
+    browser.click("#share")
+    browser.evaluate("held.forEach((callback) => callback())")
+    assert "step=1" in browser.address
 
 
 @pytest.mark.parametrize(

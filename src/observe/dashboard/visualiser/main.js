@@ -150,6 +150,13 @@ async function run() {
 
 let typingTimer;
 
+function finishTyping() {
+  clearTimeout(typingTimer);
+  typingTimer = undefined;
+  putInAddress(state, sourceText());
+  translate();
+}
+
 // Runs and line numbers mean nothing once the text has changed.
 function textChanged(pauseMs) {
   state.hasRun = false;
@@ -157,10 +164,7 @@ function textChanged(pauseMs) {
   state.sharedStep = undefined;
   showRun();
   clearTimeout(typingTimer);
-  typingTimer = setTimeout(() => {
-    putInAddress(state, sourceText());
-    translate();
-  }, pauseMs);
+  typingTimer = setTimeout(finishTyping, pauseMs);
 }
 
 const findProgram = (wanted) =>
@@ -210,6 +214,7 @@ function followAddress() {
 }
 
 async function share() {
+  if (typingTimer) finishTyping(); // later, it would take the step out of the address
   putInAddress(state, sourceText(), currentStep());
   try {
     await navigator.clipboard.writeText(location.href);
