@@ -195,9 +195,17 @@ void symbols_free(struct symbols *symbols)
     free(symbols);
 }
 
+/* The first search builds a table. Without memory for it, dwfl_addrmodule returns a wild pointer. */
+static Dwfl_Module *module_at(Dwfl *dwfl, uintptr_t address)
+{
+    Dwfl_Module *module = NULL;
+    dwfl_addrsegment(dwfl, address, &module);
+    return module;
+}
+
 static struct stack_frame look_up(Dwfl *dwfl, uintptr_t address)
 {
-    Dwfl_Module *module = dwfl_addrmodule(dwfl, address);
+    Dwfl_Module *module = module_at(dwfl, address);
     if (!module)
         return (struct stack_frame){.file = "?", .offset = address};
     Dwarf_Addr start;
@@ -238,13 +246,13 @@ static uintptr_t find_frame_pointer(struct symbols *symbols, uintptr_t entry, ui
     enum { DIRECT_CALL = 0xe8 };
     uintptr_t words[FRAME_WORDS_MAX];
     size_t count = read_memory(from, words, sizeof words) / sizeof *words;
-    Dwfl_Module *module = dwfl_addrmodule(symbols->dwfl, entry);
+    Dwfl_Module *module = module_at(symbols->dwfl, entry);
     for (size_t i = 1; i < count; i++) {
         struct __attribute__((packed)) {
             uint8_t opcode;
             int32_t distance;
         } call;
-        if (dwfl_addrmodule(symbols->dwfl, words[i]) == module &&
+        if (module_at(symbols->dwfl, words[i]) == module &&
             read_memory(words[i] - sizeof call, &call, sizeof call) == sizeof call &&
             call.opcode == DIRECT_CALL && words[i] + (uintptr_t)(intptr_t)call.distance == entry)
             return from + (i - 1) * sizeof *words;
@@ -268,7 +276,8 @@ size_t symbols_unwind(struct symbols *symbols, uintptr_t stack_pointer, uintptr_
     *unwinding = (struct unwinding){stack_pointer, program_counter, 0, stack_pointer, addresses, 0};
     if (dwfl_pid(symbols->dwfl) < 0)
         dwfl_attach_state(symbols->dwfl, NULL, getpid(), &thread, symbols);
-    if (STACK_POINTER >= 0)
+    /* The unwinder calls dwfl_addrmodule, so the table must be there first. */
+    if (STACK_POINTER >= 0 && module_at(symbols->dwfl, program_counter))
         unwind(symbols);
     if (FRAME_POINTER >= 0 && unwinding->depth > 0 && unwinding->depth < STACK_DEPTH_MAX) {
         uintptr_t entry = symbols_frame(symbols, addresses[unwinding->depth - 1]).entry;
