@@ -12,7 +12,9 @@ import ssl
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
@@ -50,6 +52,31 @@ def wait_until(probe: Callable[[], T | None], what: str = "", timeout: float = P
         assert time.monotonic() < deadline, f"waited {timeout:g} s for {what or probe}"
         time.sleep(0.01)
     return value
+
+
+def threads_of(pid: int, names: str = "") -> list[Path]:
+    """The folders in /proc of the threads whose names begin with this regular expression."""
+    found = []
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if re.match(names, (task / "comm").read_text()):
+                found.append(task)
+    return found
+
+
+def states_of(threads: Iterable[Path]) -> set[str]:
+    """R for a thread that runs or waits for a CPU, S for one asleep, T for one stopped."""
+    states = set()
+    for task in threads:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            states.add((task / "stat").read_text().rpartition(") ")[2][0])
+    return states
+
+
+def cpu_seconds(threads: Iterable[Path]) -> tuple[float, float]:
+    """By the kernel's own account: how long the threads have run, and waited for a CPU."""
+    rows = [(task / "schedstat").read_text().split() for task in threads]
+    return sum(int(row[0]) for row in rows) / 1e9, sum(int(row[1]) for row in rows) / 1e9
 
 
 _reserved_ports: list[socket.socket] = []
@@ -456,8 +483,77 @@ class Daemon(Process):
 
     def worker_task(self, number: int = 0) -> Path:
         """The folder in /proc of a worker's thread."""
-        tasks = Path(f"/proc/{self.pid}/task").iterdir()
-        return next(task for task in tasks if (task / "comm").read_text() == f"phased w{number}\n")
+        return threads_of(self.pid, f"phased w{number}$")[0]
+
+    def worker_tasks(self) -> list[Path]:
+        return threads_of(self.pid, r"phased w\d")
+
+    def cpu_wait_ms(self) -> float:
+        """How long the workers have waited for a CPU, which a busy machine adds to their lag."""
+        return 1000 * cpu_seconds(self.worker_tasks())[1]
+
+    def favour_workers(self) -> None:
+        """Gives each most of a CPU on a busy machine, which only root may."""
+        for task in self.worker_tasks() if IS_ROOT else []:
+            os.setpriority(os.PRIO_PROCESS, int(task.name), -10)
+
+    def is_idle(self) -> bool:
+        """No worker or pool thread runs, or would if it had a CPU."""
+        return "R" not in states_of(threads_of(self.pid, r"phased (w\d|pool)"))
+
+    def wait_until_idle(self) -> None:
+        """A client may have its answer before the worker has got to the end of that turn."""
+        wait_until(self.is_idle, "the workers to sleep")
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Every thread is stopped throughout the block."""
+        timekeeper = threads_of(self.pid, "phased freezes")  # it measures only from its sleep
+        wait_until(lambda: states_of(timekeeper) <= {"S"}, "the daemon to watch for freezes")
+        self.signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: states_of(threads_of(self.pid)) == {"T"}, "the daemon to stop")
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
+
+    @contextmanager
+    def stalled(self, worker: int = 0) -> Iterator[None]:
+        """A worker computes in `scenario setImmediate` throughout the block.
+
+        The daemon needs --allow-scenarios, and a --scenario-time-limit that outlasts the block.
+        """
+
+        def has_begun() -> bool:
+            blocked = self.admin("/stats").json()["workers"][worker]["blocked"]
+            return bool(blocked and blocked["callback"] == "scenario setImmediate")
+
+        with ThreadPoolExecutor(1) as pool:
+            path, text = f"/scenario?id=1&worker={worker}", "setImmediate\n  busy 3600000"
+            running = pool.submit(self.admin, path, body=text)
+            try:
+                wait_until(has_begun, "the stall")
+                yield
+            finally:
+                self.admin("/scenario/stop?id=1", body="")
+            assert running.result().json()["status"] == "stopped"
+
+    def connections_by_worker(self) -> list[float]:
+        return [count for _, count in self.metrics().select("phased_http_connections")]
+
+    @contextmanager
+    def connect_to_each_worker(self) -> Iterator[list[Connection]]:
+        """Of a daemon with no other client. A worker that has lost its CPU is given none."""
+
+        def connect_all() -> list[Connection] | None:
+            stack.close()
+            wait_until(lambda: not any(self.connections_by_worker()), "the clients to leave")
+            connections = [stack.enter_context(self.connect()) for _ in self.worker_tasks()]
+            wait_until(lambda: sum(self.connections_by_worker()) == len(connections))
+            return connections if all(self.connections_by_worker()) else None
+
+        with ExitStack() as stack:
+            yield wait_until(connect_all, "a connection to each worker")
 
     def open_files(self) -> int:
         return len(os.listdir(f"/proc/{self.pid}/fd"))

@@ -3,6 +3,7 @@
 import http.client
 import os
 import random
+import re
 import signal
 import socket
 import subprocess
@@ -22,6 +23,7 @@ from harness import (
     PATIENCE,
     SOURCE,
     Process,
+    cpu_seconds,
     run,
     tls_client,
     wait_until,
@@ -71,6 +73,7 @@ class Stage:
         self.stack, self.phased, self.state, self.certificate = stack, phased, state, certificate
         self.prefix, self.flags, self.options = [], [], {}
         self.workers = 1
+        self.is_favoured = True  # or a busy machine would be the larger cause
         self.ended = threading.Event()
         self.threads = []
         for path in PAGES:
@@ -89,6 +92,8 @@ class Stage:
             **self.options,
         )
         wait_until(lambda: self.daemon.metrics().sum("phased_history_file_ok"), "the history")
+        if self.is_favoured:
+            self.daemon.favour_workers()
         if traffic:
             self.ended.clear()
             self.stack.callback(self.end_traffic)
@@ -163,6 +168,8 @@ class Stage:
 class Incident:
     """prepare() comes before the daemon starts. happen() takes a size from 1 up."""
 
+    needs_fair_share = False  # it cannot happen to workers that are given the CPU before others
+
     def prepare(self, stage):
         pass
 
@@ -172,9 +179,8 @@ class Incident:
 
 class Callback(Incident):
     def happen(self, stage, size):
+        stage.daemon.favour_workers()  # even beside an incident that would rather not
         for worker in range(stage.workers):
-            if IS_ROOT:  # or a busy machine would be the larger cause
-                os.setpriority(os.PRIO_PROCESS, int(stage.daemon.worker_task(worker).name), -15)
             response = stage.daemon.admin(
                 f"/scenario?worker={worker}", body=f"setTimeout 1\n  busy {500 * size}\n"
             )
@@ -185,34 +191,39 @@ class Callback(Incident):
 class Blocked(Incident):
     """A tracer holds the worker in the system call that opens a file."""
 
+    NAMES = [f"cold-{number}.txt" for number in range(20)]
+
     def prepare(self, stage):
         if not IS_ROOT:
             pytest.skip("needs root: to trace a running process")
-        write_file(stage.phased.root / "pages/cold.txt", "cold").read_text()
+        for name in self.NAMES:
+            write_file(stage.phased.root / "pages" / name, "cold").read_text()
 
     def happen(self, stage, size):
         connection = connect(stage.daemon.port, CULPRIT)
         stage.stack.enter_context(connection.sock)
-        assert get(connection, PAGES[0]) == 200  # the worker now opens this folder's files itself
-        tasks = [stage.daemon.worker_task(number) for number in range(stage.workers)]
+        tasks = stage.daemon.worker_tasks()
         delay = f"inject=openat2:delay_enter={600_000 * size}:when=1"
-        watched = ["-P", "pages/cold.txt", "-P", "cold.txt"]
+        watched = [word for name in self.NAMES for word in ("-P", f"pages/{name}", "-P", name)]
         targets = [word for task in tasks for word in ("-p", task.name)]
-        with stage.program("strace", "-qq", "-o", os.devnull, "-e", delay, *watched, *targets):
+        tracer = ["nice", "-n", -10, "strace", "-qq", "-o", os.devnull]  # each call waits for it
+        with stage.program(*tracer, "-e", delay, *watched, *targets):
             for task in tasks:
                 wait_until(lambda task=task: "TracerPid:\t0" not in (task / "status").read_text())
-            time.sleep(0.1)
-            assert get(connection, "/pages/cold.txt?password=secret-value") == 200
-        return Expected("blocked", "/pages/cold.txt", CULPRIT)
+            # The worker leaves the opening to the pool, unless it has only just seen the folder.
+            for name in self.NAMES:
+                assert get(connection, PAGES[0]) == 200
+                began = time.monotonic()
+                assert get(connection, f"/pages/{name}?password=secret-value") == 200
+                if time.monotonic() - began >= 0.6 * size:
+                    return Expected("blocked", f"/pages/{name}", CULPRIT)
+        pytest.fail("the worker opened none of the files itself")
 
 
 class Stopped(Incident):
     def happen(self, stage, size):
-        stage.daemon.signal(signal.SIGSTOP)
-        try:
+        with stage.daemon.frozen():
             time.sleep(size)
-        finally:
-            stage.daemon.signal(signal.SIGCONT)
         return Expected("stopped", "/pages/", VISITOR)
 
 
@@ -241,16 +252,27 @@ class Throttled(Incident):
         else:
             (self.group / "cpu.max").write_text(str(microseconds or "max"))
 
+    def throttled_seconds(self):
+        text = (self.group / "cpu.stat").read_text()
+        amount = int(re.search(r"throttled_(?:time|usec) (\d+)", text)[1])
+        return amount / (1e9 if self.is_v1 else 1e6)
+
     def happen(self, stage, size):
-        self.limit(10_000 // size)
         try:
-            run("wrk", "-t1", "-c16", "-d3s", stage.daemon.url(PAGES[0]))
+            # On a busy machine, wrk may be too slow to use up the larger quotas.
+            for microseconds in (10_000 // size, 2500, 1000):
+                self.limit(microseconds)
+                run("wrk", "-t1", "-c16", "-d3s", stage.daemon.url(PAGES[0]))
+                if self.throttled_seconds() > 1.5:
+                    break
         finally:
             self.limit(None)
         return Expected("throttled", "/pages/", evidence="quota")
 
 
 class Descheduled(Incident):
+    needs_fair_share = True
+
     def happen(self, stage, size):
         cpu = min(os.sched_getaffinity(0))
         threads = [int(stage.daemon.worker_task(number).name) for number in range(stage.workers)]
@@ -267,6 +289,8 @@ class Descheduled(Incident):
 
 
 class Overload(Incident):
+    needs_fair_share = True
+
     def happen(self, stage, size):
         url = stage.daemon.url("/hot/item.bin", tls=True)
         run("h2load", "-c", 20 * size, "-m", 30, "-D", 4, url)
@@ -274,6 +298,8 @@ class Overload(Incident):
 
 
 class Handshakes(Incident):
+    needs_fair_share = True
+
     def prepare(self, stage):
         cert, key = stage.certificate.cert, stage.certificate.key
         folder = stage.phased.folder
@@ -294,6 +320,8 @@ class Handshakes(Incident):
 
 class AcceptQueue(Incident):
     """A short queue, as a socket unit's Backlog= may give, meets bursts of connections."""
+
+    needs_fair_share = True
 
     def prepare(self, stage):
         self.listener = stage.stack.enter_context(socket.create_server((HOST, 0), backlog=4))
@@ -387,13 +415,6 @@ class Down(Incident):
         return Expected("down", evidence="crashed or was killed")
 
 
-def worker_seconds(stage):
-    """By the kernel's own account: how long the workers have run, and waited for a CPU."""
-    tasks = [stage.daemon.worker_task(number) for number in range(stage.workers)]
-    rows = [(task / "schedstat").read_text().split() for task in tasks]
-    return [sum(int(row[column]) for row in rows) / 1e9 for column in (0, 1)]
-
-
 def check(answer, expected):
     """The cause must be among the answer's, with its evidence, path and client."""
     evidence = {cause["cause"]: cause["evidence"] for cause in answer["causes"]}
@@ -409,14 +430,16 @@ def stage_and_ask(stage, incidents, size=1, calm_seconds=2):
     """Has the incidents happen together, restarts the daemon, and checks what it then says."""
     for incident in incidents:
         incident.prepare(stage)
+    stage.is_favoured = not any(incident.needs_fair_share for incident in incidents)
     stage.start()
     time.sleep(calm_seconds)
-    since, before = time.time(), worker_seconds(stage)
+    since, before = time.time(), cpu_seconds(stage.daemon.worker_tasks())
     with ThreadPoolExecutor() as executor:
         expected = list(executor.map(lambda incident: incident.happen(stage, size), incidents))
     time.sleep(0.3)
     until = time.time()
-    ran, waited = (now - then for now, then in zip(worker_seconds(stage), before, strict=True))
+    after = cpu_seconds(stage.daemon.worker_tasks())
+    ran, waited = after[0] - before[0], after[1] - before[1]
     stage.restart()
     answer = stage.why(since, until)
     print(stage.daemon.phasectl("why", "--since", "5m").stdout)

@@ -199,9 +199,8 @@ def test_each_request_of_a_burst_is_timed_from_its_own_arrival(phased, log, paus
     with ExitStack() as stack:
         clients = [stack.enter_context(daemon.connect()) for _ in range(60)]
         assert all(client.get("/a.txt").status == 200 for client in clients)
-        daemon.signal(signal.SIGSTOP)
-        stack.callback(daemon.signal, signal.SIGCONT)
-        wait_until(lambda: ") T " in (daemon.worker_task() / "stat").read_text())
+        daemon.wait_until_idle()
+        stack.enter_context(daemon.frozen())
         sent = {}
 
         def ask(number):

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from fetchers import let_stamps_settle
+from fetchers import let_changes_show, let_stamps_settle
 from harness import run, wait_until, write_file
 from test_daemon import in_cgroup
 from unpacking import SUFFIXES, pack, plain_body, prose
@@ -65,7 +65,7 @@ def test_each_coding_and_size_is_quick_first_and_then_smaller(phased, root, codi
     for size in SIZES:
         text = b"phase " * 50 if size == 300 else prose(size)
         write_file(root / f"{size}.json", text)
-        time.sleep(0.06)  # until every worker sees it
+        let_changes_show()
         quick = compressed(daemon, f"/{size}.json", accept)
         assert quick.headers["Content-Encoding"] == coding
         assert plain_body(quick) == text
@@ -105,7 +105,7 @@ def test_a_version_is_compressed_once_for_all_workers_and_across_reloads(phased,
     assert {plain_body(response) for response in responses} == {TEXT}
     assert daemon.phasectl("reload").returncode == 0
     write_file(root / "next", TEXT).rename(root / "app.js")  # a deploy that leaves it as it was
-    time.sleep(0.06)
+    let_changes_show()
     for connection in connections:
         assert connection.get("/app.js", BROWSER).headers["Content-Encoding"] == "br"
         connection.close()
@@ -119,7 +119,7 @@ def test_a_changed_file_never_gets_its_old_form(phased, root, size):
         text = prose(size, seed=version)
         write_file(root / "app.js", text)
         os.utime(root / "app.js", (1e9, 1e9))
-        time.sleep(0.06)
+        let_changes_show()
         assert plain_body(daemon.get("/app.js", BROWSER)) == text
         assert plain_body(compressed(daemon, "/app.js")) == text
 
@@ -136,7 +136,7 @@ def test_what_is_left_plain(phased, root):
         assert response.body == content, name
         assert (response.headers["Vary"] is not None) == (name == "noise.js"), name
     write_file(root / "app.js", TEXT)
-    time.sleep(0.06)
+    let_changes_show()
     for accepted in ({}, {"Accept-Encoding": "identity"}, {"Accept-Encoding": "br;q=0, deflate"}):
         response = daemon.get("/app.js", accepted)
         assert (response.body, response.headers["Vary"]) == (TEXT, "Accept-Encoding")
@@ -170,7 +170,7 @@ def test_any_form_of_the_same_version_gets_304(phased, root):
     # A shared cache lists what it holds, also for a client that cannot read it.
     assert daemon.get("/app.js", {"If-None-Match": etags[0]}).body == TEXT
     write_file(root / "app.js", TEXT + b"more")
-    time.sleep(0.06)
+    let_changes_show()
     for etag in etags:
         assert daemon.get("/app.js", {**BROWSER, "If-None-Match": etag}).status == 200
         assert daemon.get("/app.js", {**BROWSER, "If-Match": etag}).status == 412
@@ -267,7 +267,7 @@ def test_a_stale_sibling_gives_way_to_the_next_form(phased, root):
 
     rolled_back = prose(len(TEXT), seed=2)
     os.utime(write_file(root / "app.js", rolled_back), (1e9, 1e9))
-    time.sleep(0.06)
+    let_changes_show()
     assert plain_body(compressed(daemon, "/app.js")) == rolled_back
     write_file(root / "app.js.gz", pack(rolled_back, "gzip"))
     wait_until(lambda: daemon.get("/app.js", BROWSER).body == pack(rolled_back, "gzip"))
@@ -357,10 +357,13 @@ def test_a_burst_of_small_files_keeps_to_the_budget_of_a_cpu_quota(phased, root,
         daemon.signal(signal.SIGCONT)
         responses = [connection.read_response() for connection in connections]
         metrics = daemon.metrics()
-        allowed = 0.005 + (time.monotonic() - began) / 16
+        took = time.monotonic() - began
     assert all(plain_body(response) == text for response in responses)
     done = metrics.sum("phased_compress_jobs_total", kind="quick")
     assert done > 0
-    assert metrics.sum("phased_compress_responses_total", result="busy") == count - done
+    sent = sum(response.headers["Content-Encoding"] == "br" for response in responses)
+    assert metrics.sum("phased_compress_responses_total", result="busy") == count - sent
+    assert sent == done if took < 1 else sent <= done  # a request may stop waiting after a second
+    allowed = 0.005 + took / 16
     spent = metrics.sum("phased_compress_cpu_seconds_total")
     assert spent - spent / done <= 2 * allowed  # the job that overdraws the budget is finished

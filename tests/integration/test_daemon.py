@@ -7,7 +7,6 @@ import re
 import resource
 import socket
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -38,10 +37,6 @@ def refusal(*flags, status=2):
     assert result.returncode == status, result.stderr
     assert len(result.stderr.splitlines()) == 1, result.stderr
     return result.stderr
-
-
-def connections_by_worker(daemon):
-    return [count for _, count in daemon.metrics().select("phased_http_connections")]
 
 
 def test_the_welcome_page_points_to_the_dashboard(phased):
@@ -241,7 +236,7 @@ def test_what_the_user_cannot_use_is_named(phased, root):
 
 def test_workers_default_to_the_allowed_cpus(phased):
     cpu = min(os.sched_getaffinity(0))
-    assert len(connections_by_worker(phased(prefix=["taskset", "-c", cpu]))) == 1
+    assert len(phased(prefix=["taskset", "-c", cpu]).connections_by_worker()) == 1
 
 
 def in_cgroup(folder, cpu_max, memory_max):
@@ -269,7 +264,7 @@ def in_cgroup(folder, cpu_max, memory_max):
 def test_the_defaults_fit_the_cgroup(phased, folder, cpu_max, memory_max, flags, expected):
     daemon = phased(*flags, prefix=in_cgroup(folder, cpu_max, memory_max))
     assert f"with {expected} of cache" in daemon.log
-    assert len(connections_by_worker(daemon)) == int(expected.split()[0])
+    assert len(daemon.connections_by_worker()) == int(expected.split()[0])
 
 
 def test_the_log_and_the_metrics_agree_on_openat2_and_io_uring(phased):
@@ -282,25 +277,29 @@ def test_the_log_and_the_metrics_agree_on_openat2_and_io_uring(phased):
 
 
 def test_connections_spread_evenly(phased):
-    daemon = phased("--workers", 4)
-    with ExitStack() as stack:
-        for connection in [stack.enter_context(daemon.connect()) for _ in range(256)]:
-            assert connection.get("/missing").status == 404
-        counts = connections_by_worker(daemon)
-    assert sum(counts) == 256
-    assert all(48 <= count <= 80 for count in counts), counts
+    def burst_is_spread():
+        with phased("--workers", 4) as daemon, ExitStack() as stack:
+            for connection in [stack.enter_context(daemon.connect()) for _ in range(256)]:
+                assert connection.get("/missing").status == 404
+            counts = daemon.connections_by_worker()
+            assert sum(counts) == 256
+            if all(48 <= count <= 80 for count in counts):
+                return True
+            # A worker is rightly passed over once it has been stuck for 25 ms, but not otherwise.
+            workers = daemon.admin("/stats?window=60s").json()["workers"]
+            assert max(worker["lag_ms"]["max"] for worker in workers) > 0.95 * 25, counts
+            return False
+
+    wait_until(burst_is_spread, "a burst that meets no stuck worker")
 
 
 @pytest.mark.parametrize("stuck", [0, 2])
 def test_a_stuck_worker_gets_no_connection(phased, stuck):
     daemon = phased("--workers", 3, "--allow-scenarios", "--scenario-time-limit", "1m")
-    with ThreadPoolExecutor() as pool, ExitStack() as stack:
-        stack.callback(daemon.stop)
-        pool.submit(daemon.admin, f"/scenario?worker={stuck}", body="busy 50000\n")
-        wait_until(lambda: daemon.admin("/stats").json()["workers"][stuck]["blocked"])
+    with daemon.stalled(stuck), ExitStack() as stack:
         for _ in range(12):
             assert stack.enter_context(daemon.connect()).get("/missing").status == 404
-        assert connections_by_worker(daemon)[stuck] == 0
+        assert daemon.connections_by_worker()[stuck] == 0
 
 
 def test_max_connections_fits_the_raised_limit(phased):
@@ -313,7 +312,7 @@ def test_max_connections_fits_the_raised_limit(phased):
     with ExitStack() as stack:
         for _ in range(300):
             assert stack.enter_context(daemon.connect()).get("/missing").status == 404
-        wait_until(lambda: sum(connections_by_worker(daemon)) == limit, "the limit")
+        wait_until(lambda: sum(daemon.connections_by_worker()) == limit, "the limit")
 
 
 def test_each_client_that_finds_no_descriptor_is_counted(phased):

@@ -1,9 +1,7 @@
 """The dashboard, served by the real daemon and used in headless Chromium."""
 
 import re
-import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,7 +11,6 @@ from harness import SOURCE, wait_until, write_file
 pytest_plugins = ["browser_fixtures"]
 
 ASSETS = SOURCE / "src/observe/dashboard"
-STALL = "setImmediate\n  busy 2000"
 QUEUES = ["next_tick", "microtask"]
 PAGES = {"index.html": "/", "visualiser.html": "/visualiser"}
 MARKUP = "<img/src=x/onerror=alert(1)>"
@@ -21,7 +18,7 @@ MARKUP = "<img/src=x/onerror=alert(1)>"
 
 @pytest.fixture(scope="module")
 def daemon(module_phased):
-    return module_phased("--workers", 2, "--allow-scenarios")
+    return module_phased("--workers", 2, "--allow-scenarios", "--scenario-time-limit", "1m")
 
 
 def visit(browser, daemon):
@@ -46,21 +43,13 @@ def test_every_file_is_built_in_and_served_under_the_policy(daemon):
 
 def test_a_stall_shows_while_it_lasts_and_afterwards(browser, daemon):
     visit(browser, daemon)
-    with ThreadPoolExecutor() as pool:
-        runs = []
-
-        def is_seen_blocked():
-            # A slow browser can miss a whole stall, so it gets another.
-            if not runs or runs[-1].done():
-                runs.append(pool.submit(daemon.admin, "/scenario?worker=1", body=STALL))
-            return re.search(
-                r"Worker 1 is blocked now.*\s+For .* in check", browser.text(".banner")
-            )
-
-        wait_until(is_seen_blocked, "the banner")
+    with daemon.stalled(worker=1):
+        banner = r"Worker 1 is blocked now.*\s+For ([2-9]|\d\d)[\d.]* s, in check"
+        wait_until(lambda: re.search(banner, browser.text(".banner")), "the banner")
     browser.wait_for("#stall-rows tr:has([title='scenario setImmediate'])", "check")
+    browser.wait_for("#headline", "No worker is blocked")
     wait_until(lambda: re.search(r"\d s", browser.text("#lag-chart .value-tick")), "the spike")
-    time.sleep(2.2)  # a busy machine's lag also raises the axis, before the stall's second is drawn
+    wait_until(lambda: browser.texts("#lag-chart .marker"), "the stall's second")
     browser.click("#pause")
     browser.wait_for("#headline", "Paused")
     assert re.fullmatch(r"[\d.]+ s", browser.text("#lag-max"))
@@ -151,13 +140,10 @@ def test_it_says_when_the_daemon_is_gone_and_follows_its_successor(browser, phas
 def test_a_frozen_daemon_is_marked_and_pause_does_not_hide_a_failure(browser, phased):
     daemon = phased("--workers", 1)
     visit(browser, daemon)
-    daemon.signal(signal.SIGSTOP)
-    try:
+    with daemon.frozen():
         # This comes well before a request is given up, which says "not answering".
         browser.wait_for("#headline", "phased is slow to answer")
         assert browser.evaluate("getComputedStyle(panels).filter") == "grayscale(1)"
-    finally:
-        daemon.signal(signal.SIGCONT)
     browser.wait_for("#headline", "No worker is blocked")
     daemon.stop()
     browser.wait_for("#headline", "phased is not answering")

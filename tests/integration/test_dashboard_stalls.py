@@ -2,7 +2,6 @@
 
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import browser as keys
@@ -111,18 +110,11 @@ def test_a_click_gives_that_stall_or_in_progress_or_none(browser, phased):
     browser.evaluate("document.querySelector('#lag-chart .plot').style.width = ''")
     browser.click("#pause")
 
-    with ThreadPoolExecutor() as pool:
-        runs = []
+    def is_seen_in_progress():
+        click_newest_second()
+        return "stall in progress" in browser.text("#stall-detail h3")
 
-        def is_seen_in_progress():
-            # A slow browser can miss a whole stall, so it gets another.
-            if not runs or runs[-1].done():
-                runs.append(
-                    pool.submit(daemon.admin, "/scenario", body="setImmediate\n  busy 4000")
-                )
-            click_newest_second()
-            return "stall in progress" in browser.text("#stall-detail h3")
-
+    with daemon.stalled():
         wait_until(is_seen_in_progress, "the stall in progress")
     browser.wait_for("#stall-detail h3", "stalled for")
     assert "in check" in browser.text("#stall-detail h3")

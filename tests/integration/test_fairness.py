@@ -1,7 +1,6 @@
 """When connections, descriptors or memory run short, the address that holds most gives way."""
 
 import os
-import signal
 import socket
 import threading
 from contextlib import ExitStack, contextmanager, suppress
@@ -146,12 +145,8 @@ def test_a_burst_through_a_balancer_takes_the_place_of_idle_clients(start, hold)
 
     daemon = start("--max-connections", 8, "--listen", f"{HOST}:0 proxy-protocol")
     assert all(is_served(behind_balancer(number)) for number in range(8))
-    daemon.signal(signal.SIGSTOP)  # so that all are accepted before any header is read
-    try:
-        os.waitpid(daemon.pid, os.WUNTRACED)
+    with daemon.frozen():  # so that all are accepted before any header is read
         burst = [behind_balancer(number) for number in range(10, 16)]
-    finally:
-        daemon.signal(signal.SIGCONT)
     assert all(is_served(connection) for connection in burst)
 
 

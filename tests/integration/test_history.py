@@ -141,6 +141,7 @@ def test_a_stall_that_ends_in_the_watchdogs_abort_is_there_afterwards(start, sta
     watchdog = {"NOTIFY_SOCKET": str(writable / "notify"), "WATCHDOG_USEC": "3000000"}
     daemon = start(env=watchdog, prefix=["prlimit", "--core=0"])
     wait_until(lambda: file_is_ok(daemon), "the file")
+    daemon.favour_workers()
     body = "busy 9000\n"
     with manager, Connection(daemon.admin_port) as connection:
         head = f"POST /scenario HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n"

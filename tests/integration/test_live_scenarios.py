@@ -16,7 +16,7 @@ EXIT_CODES = {"ok": 0, "unhandled_rejection": 1, "bad_scenario": 2}
 @pytest.fixture(scope="module")
 def daemon(module_phased):
     write_file(module_phased.root / "index.html", "hello")
-    return module_phased("--workers", 1, "--allow-scenarios")
+    return module_phased("--workers", 1, "--allow-scenarios", "--scenario-time-limit", "1m")
 
 
 def post(daemon, text, query="", path="/scenario"):
@@ -210,7 +210,7 @@ def test_the_javascript_maps_to_lines_and_needs_no_permission(phased):
     ],
 )
 def test_an_ending_names_its_line_and_setting(daemon, text, status, line, setting):
-    reply = post(daemon, text, "?limit_ms=500").json()
+    reply = post(daemon, text, "?limit_ms=500" if status == "limit" else "").json()
     assert (reply["status"], reply["end_line"], reply["setting"]) == (status, line, setting)
 
 

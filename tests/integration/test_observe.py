@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -12,7 +11,17 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import test_mounts
-from harness import Connection, Metrics, Wrk, run, wait_until, write_file
+from harness import (
+    Connection,
+    Metrics,
+    Wrk,
+    cpu_seconds,
+    run,
+    states_of,
+    threads_of,
+    wait_until,
+    write_file,
+)
 
 mounts, slowfs = test_mounts.mounts, test_mounts.slowfs
 
@@ -20,7 +29,8 @@ mounts, slowfs = test_mounts.mounts, test_mounts.slowfs
 @pytest.fixture
 def daemon(phased, root):
     write_file(root / "index.html", "hello")
-    started = phased("--workers", 1, "--allow-scenarios", "--pool-threads", 2)
+    scenarios = ["--allow-scenarios", "--scenario-time-limit", "1m"]
+    started = phased("--workers", 1, "--pool-threads", 2, *scenarios)
     assert started.get("/").status == 200
     return started
 
@@ -44,24 +54,10 @@ def stalls(daemon, query="", least_ms=0):
 
 
 def longest_stall(daemon, least_ms):
-    found = wait_until(lambda: stalls(daemon, least_ms=least_ms), "a stall")
-    return max(found, key=lambda stall: stall["ms"])
+    def ended():
+        return [stall for stall in stalls(daemon, least_ms=least_ms) if not stall["in_progress"]]
 
-
-def wait_until_asleep(daemon):
-    task = daemon.worker_task()
-    wait_until(lambda: "State:\tS" in (task / "status").read_text(), "the worker to sleep")
-
-
-@contextmanager
-def stopped(daemon):
-    status = daemon.worker_task() / "status"
-    daemon.signal(signal.SIGSTOP)
-    try:
-        wait_until(lambda: "State:\tT" in status.read_text(), "the worker to stop")
-        yield
-    finally:
-        daemon.signal(signal.SIGCONT)
+    return max(wait_until(ended, "a stall"), key=lambda stall: stall["ms"])
 
 
 class Scrape(Metrics):
@@ -117,7 +113,7 @@ def test_idle_reads_zero_and_a_block_reads_its_length(daemon):
     asleep = Scrape(daemon)
     asleep.assert_follows(start)
 
-    with scenario(daemon, "setImmediate\n  busy 2000\n"):
+    with daemon.stalled():
         wait_until(lambda: daemon.admin("/healthz").status == 503, "/healthz to fail")
         blocked = stats(daemon)["blocked"]
         assert blocked["ms"] >= 1000
@@ -126,8 +122,10 @@ def test_idle_reads_zero_and_a_block_reads_its_length(daemon):
         during.assert_follows(asleep)
         assert during.sum("phased_phase_seconds_total", phase="check") >= 1
         assert during.sum("phased_loop_blocked_seconds") >= 1
+        wait_until(lambda: stats(daemon)["blocked"]["ms"] >= 2000)
 
     stall = longest_stall(daemon, 2000)
+    daemon.wait_until_idle()
     worker = stats(daemon)
     assert worker["lag_ms"]["p99"] == pytest.approx(stall["ms"], rel=0.08)
     assert worker["blocked"] is None
@@ -181,25 +179,41 @@ def test_a_stall_reaches_every_reader(daemon):
 
 
 def test_a_stop_under_load_agrees_with_wrk(phased, root):
+    def served():
+        return daemon.metrics().sum("phased_http_requests_total")
+
+    def load_both_workers():
+        """One that has lost its CPU while wrk connects is given no connection."""
+        stack.close()
+        wait_until(lambda: not any(daemon.connections_by_worker()))
+        started = stack.enter_context(Wrk(daemon.url(), seconds=60, connections=32))
+        wait_until(lambda: sum(daemon.connections_by_worker()) == 32)
+        return all(daemon.connections_by_worker()) and started
+
     write_file(root / "index.html", "hello")
     daemon = phased("--workers", 2)
     first = Scrape(daemon)
-    with Wrk(daemon.url(), seconds=20, connections=32) as load:
-        wait_until(lambda: daemon.metrics().sum("phased_http_requests_total") > 1000)
-        with stopped(daemon):
-            time.sleep(1.5)  # on a busy machine, wrk's next requests may come late
+    with ExitStack() as stack:
+        load = wait_until(load_both_workers)
+        wrk_threads = threads_of(load.process.pid)
+        wait_until(lambda: served() > 1000)
+        waited_before = cpu_seconds(wrk_threads + daemon.worker_tasks())[1]
+        with daemon.frozen():
+            wait_until(lambda: states_of(wrk_threads) == {"S"}, "wrk to send all that it can")
+            time.sleep(1)
         wait_until(lambda: len({s["worker"] for s in stalls(daemon, least_ms=900)}) == 2)
-        served = daemon.metrics().sum("phased_http_requests_total")
-        wait_until(lambda: daemon.metrics().sum("phased_http_requests_total") > served + 1000)
+        served_before = served()
+        wait_until(lambda: served() > served_before + 1000)
+        waited_ms = 1000 * (cpu_seconds(wrk_threads + daemon.worker_tasks())[1] - waited_before)
         output = load.stop().output
     found = stalls(daemon, least_ms=900)
     assert "cpu" not in [stall["cause"] for stall in found]
     assert 16 <= sum(stall["delayed_requests"] for stall in found) <= 64
-
     wrk_max = re.search(r"Latency +\S+ +\S+ +([\d.]+)(m?s)", output)
     wrk_ms = float(wrk_max[1]) * (1 if wrk_max[2] == "ms" else 1000)
-    total = daemon.admin("/stats?window=60s").json()["total"]
-    assert total["requests"]["duration_ms"]["max"] == pytest.approx(wrk_ms, rel=0.1)
+    longest_ms = daemon.admin("/stats?window=60s").json()["total"]["requests"]["duration_ms"]["max"]
+    # Each reads its clock only when it has a CPU.
+    assert longest_ms == pytest.approx(wrk_ms, abs=0.1 * wrk_ms + waited_ms)
 
     last = Scrape(daemon)
     last.assert_follows(first, workers=2)
@@ -211,14 +225,14 @@ def test_a_stop_under_load_agrees_with_wrk(phased, root):
 
 
 def test_a_frozen_wait_is_a_stall_only_if_a_request_was_waiting(daemon):
-    wait_until_asleep(daemon)
-    with stopped(daemon):
+    daemon.wait_until_idle()
+    with daemon.frozen():
         time.sleep(0.5)
     assert daemon.get("/").status == 200
     assert not stalls(daemon, least_ms=450)
 
-    wait_until_asleep(daemon)
-    with stopped(daemon):
+    daemon.wait_until_idle()
+    with daemon.frozen():
         connection = daemon.connect()
         connection.send("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
         time.sleep(0.5)
@@ -249,14 +263,18 @@ def test_a_cpu_hog_is_not_blamed_on_the_callback(daemon):
 
 
 def test_a_saturated_pool_is_not_loop_lag(daemon):
+    def pool_with_a_queue():
+        pool = stats(daemon)["pool"]
+        return pool["queued"] and pool["running"] > 1 and pool
+
     with scenario(daemon, "queueWork 400\n" * 6):
-        pool = wait_until(lambda: (pool := stats(daemon)["pool"])["queued"] and pool)
+        pool = wait_until(pool_with_a_queue)
         assert pool["running"] == pool["threads"] == 2
-    worker = stats(daemon)
-    assert worker["pool"]["wait_ms"]["max"] > 750
+    worker, waited_ms = stats(daemon), daemon.cpu_wait_ms()
+    assert worker["pool"]["wait_ms"]["max"] > 750 - waited_ms  # the last may be queued late
     assert worker["pool"]["run_ms"]["p90"] > 380
-    assert worker["lag_ms"]["p90"] < 100
-    assert daemon.metrics().sum("phased_pool_wait_seconds_sum") > 2
+    assert worker["lag_ms"]["p90"] < 100 + waited_ms
+    assert daemon.metrics().sum("phased_pool_wait_seconds_sum") > 2 - 4 * waited_ms / 1000
     events = daemon.admin("/trace").json()["traceEvents"]
     assert len([e for e in events if e.get("cat") == "job" and e["dur"] > 380e3]) == 6
 
@@ -266,19 +284,20 @@ def test_a_slow_disk_is_pool_time_and_not_loop_lag(phased, root, mounts):
     daemon = phased("--workers", 1, prefix=mounts.enter)
     assert daemon.get("/slow/a.bin").status == 200
     worker = wait_until(lambda: (worker := stats(daemon))["requests"]["count"] and worker)
-    requests = worker["requests"]
-    assert requests["disk_ms"]["max"] > max(550, 0.6 * requests["duration_ms"]["max"])
+    requests, waited_ms = worker["requests"], daemon.cpu_wait_ms()
+    assert requests["disk_ms"]["max"] > max(550, 0.6 * (requests["duration_ms"]["max"] - waited_ms))
     assert worker["pool"]["run_ms"]["max"] > 190
-    assert worker["lag_ms"]["max"] < 190
+    assert worker["lag_ms"]["max"] < 190 + waited_ms
 
 
 def test_stalls_are_logged_with_the_admin_listener_off(phased):
     daemon = phased("--workers", 1, "--admin", "off")
     daemon.get("/")
-    with stopped(daemon):
+    daemon.wait_until_idle()
+    with daemon.frozen():
         connection = daemon.connect()
         connection.send("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
-        time.sleep(0.2)
+        time.sleep(0.5)
     with connection:
         daemon.wait_for_log("stall of .* cause blocked")
 

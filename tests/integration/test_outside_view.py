@@ -1,9 +1,7 @@
 """What the daemon says of stalls that come from outside it, and the stacks of those that do not."""
 
 import os
-import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -17,23 +15,12 @@ SECRET = "token=hunter2"
 @pytest.fixture
 def daemon(phased, root):
     write_file(root / "page.html", "hello")
-    return phased("--workers", 1, "--allow-scenarios")
+    return phased("--workers", 1, "--allow-scenarios", "--scenario-time-limit", "1m")
 
 
 def stalls(daemon, **wanted):
     found = daemon.admin("/stalls").json()["stalls"]
     return [stall for stall in found if wanted.items() <= stall.items()]
-
-
-def freeze(daemon, seconds, meanwhile=lambda: None):
-    daemon.signal(signal.SIGSTOP)
-    try:
-        tasks = list(Path(f"/proc/{daemon.pid}/task").iterdir())
-        wait_until(lambda: all("State:\tT" in (task / "status").read_text() for task in tasks))
-        meanwhile()
-        time.sleep(seconds)
-    finally:
-        daemon.signal(signal.SIGCONT)
 
 
 @contextmanager
@@ -57,7 +44,7 @@ def cpu_quota(daemon, percent):
 
 
 def test_a_quota_under_load_is_named_with_a_request_that_it_delayed(daemon):
-    with cpu_quota(daemon, 3), Wrk(daemon.url(f"/page.html?{SECRET}"), seconds=30):
+    with cpu_quota(daemon, 3), Wrk(daemon.url(f"/page.html?{SECRET}"), seconds=60):
         wait_until(
             lambda: len(stalls(daemon, exact_cause="throttled", request="GET /page.html")) > 5
         )
@@ -70,9 +57,10 @@ def test_a_quota_under_load_is_named_with_a_request_that_it_delayed(daemon):
 def test_a_freeze_is_named_with_the_request_that_waited(daemon):
     with daemon.connect() as client:
         assert client.get("/page.html").status == 200
-        freeze(
-            daemon, 0.5, lambda: client.send(f"GET /waited?{SECRET} HTTP/1.1\r\nHost: a\r\n\r\n")
-        )
+        daemon.wait_until_idle()
+        with daemon.frozen():
+            client.send(f"GET /waited?{SECRET} HTTP/1.1\r\nHost: a\r\n\r\n")
+            time.sleep(0.5)
         assert client.read_response().status == 404
     stall = wait_until(lambda: stalls(daemon, exact_cause="stopped", request="GET /waited"))[0]
     assert stall["stopped_ms"] >= 450 and stall["request_waited"]
@@ -82,7 +70,8 @@ def test_a_freeze_is_named_with_the_request_that_waited(daemon):
 def test_a_freeze_of_idle_workers_is_measured(daemon):
     assert daemon.metrics().sum("phased_frozen_seconds_total") == 0
     began = time.monotonic()
-    freeze(daemon, 0.4)
+    with daemon.frozen():
+        time.sleep(0.4)
     frozen = wait_until(lambda: daemon.metrics().sum("phased_frozen_seconds_total"))
     assert 0.39 <= frozen <= time.monotonic() - began
 
@@ -92,9 +81,7 @@ def test_a_listener_shows_the_clients_in_its_queue(daemon):
         return daemon.metrics().sum("phased_listen_queue_length", listener=f"{HOST}:{daemon.port}")
 
     assert daemon.get("/page.html").status == 200
-    with ThreadPoolExecutor() as pool, ExitStack() as stack:
-        pool.submit(daemon.admin, "/scenario", body="busy 2000")
-        wait_until(lambda: daemon.admin("/healthz").status != 200)
+    with ExitStack() as stack, daemon.stalled():
         for _ in range(5):
             stack.enter_context(daemon.connect())
         assert wait_until(queued) == 5

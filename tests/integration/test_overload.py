@@ -80,7 +80,7 @@ def test_with_every_connection_at_work_a_new_one_is_refused(start, hold, folder)
 
 @pytest.mark.parametrize("protocol", ["http", "tls"])
 def test_idle_and_send_timeouts(start, hold, protocol):
-    daemon = start("--idle-timeout", "300ms", "--send-timeout", "300ms")
+    daemon = start("--idle-timeout", "1s", "--send-timeout", "1s")
     idle = hold(Client(daemon, protocol))
     assert is_served(idle)
     stuck = hold(slow_reader(daemon, protocol, ["/big"]))

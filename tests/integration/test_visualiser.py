@@ -84,7 +84,9 @@ def test_one_switch_changes_the_model(page, browser):
 
 
 def test_a_race_is_named_and_both_outcomes_can_be_stepped_through(page, browser):
-    page.run("setTimeout 0\n  log timeout\nsetImmediate\n  log immediate\n")
+    source = "setTimeout 0\n  log timeout\nsetImmediate\n  log immediate\n"
+    # Only orders that really came up are shown, and a busy machine may be slow in every trial.
+    wait_until(lambda: "is a race" in page.run(source), "a run with both orders")
     assert "is a race" in browser.text("#race")
     orders = page.outputs()
     assert sorted(orders) == [["immediate", "timeout"], ["timeout", "immediate"]]
@@ -115,8 +117,13 @@ def test_the_keyboard_steps_and_motion_can_be_reduced(page, browser):
     browser.wait_for("#step-rows", "prints")
     browser.type("#step-rows .chosen button", keys.END)
     assert "The run ended" in browser.text("#narration")
+    record_steps = """(count => new MutationObserver(() => shown.push(count.textContent))
+        .observe(count, {subtree: true, childList: true, characterData: true})
+    )((window.shown = [], document.getElementById("step-count")))"""
+    browser.evaluate(record_steps)
     browser.click("#step-play")
-    browser.wait_for("#step-count", "2 of")
+    wait_until(lambda: browser.evaluate("shown.length") >= 2, "the second step")
+    assert [text.split()[0] for text in browser.evaluate("shown")[:2]] == ["1", "2"]
 
 
 def test_a_long_run_is_drawn_with_few_elements(page, browser):

@@ -3,6 +3,7 @@
 # ruff: noqa: F811
 
 import json
+import os
 import re
 import signal
 import time
@@ -49,6 +50,7 @@ def test_requests_that_never_end_are_counted(stage):
     daemon = stage.start()
     since = time.time()
     disk.mount.signal(signal.SIGSTOP)
+    os.waitpid(disk.mount.pid, os.WUNTRACED)
     connection = connect(daemon.port, CULPRIT)
     with connection.sock:
         connection.request("GET", "/archive/never.bin")

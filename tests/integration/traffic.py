@@ -225,6 +225,7 @@ def slow_reader(daemon, protocol, paths, window=WINDOW_MAX):
 def wait_until_nothing_moves(daemon):
     def sent():
         time.sleep(0.1)
+        daemon.wait_until_idle()
         return daemon.metrics().sum("phased_http_sent_bytes_total")
 
     wait_until(lambda: sent() == sent() == sent(), "the output to stop")

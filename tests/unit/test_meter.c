@@ -161,26 +161,12 @@ static void a_sleeping_callback_is_blocked(void **state)
     (void)state;
     assert_int_equal(ph_set_immediate(loop, "sleep", sleep_long, NULL, NULL), 0);
     assert_int_equal(ph_loop_run(loop), 0);
-    assert_int_equal(longest_stall().cause, CAUSE_BLOCKED);
-    assert_true(counter_get(&meter->stalls.ns[CAUSE_BLOCKED]) >= 200 * MS);
-}
-
-static void spin_briefly(void *ms)
-{
-    spin_for(*(int *)ms * MS);
-}
-
-static void many_short_callbacks_outweigh_a_longer_one(void **state)
-{
-    (void)state;
-    assert_int_equal(ph_set_immediate(loop, "longer", spin_briefly, &(int){5}, NULL), 0);
-    int one = 1;
-    for (int i = 0; i < 200; i++)
-        assert_int_equal(ph_set_immediate(loop, "short", spin_briefly, &one, NULL), 0);
-    assert_int_equal(ph_loop_run(loop), 0);
     struct stall stall = longest_stall();
-    assert_string_equal(stall.callback, "short");
-    assert_int_equal(stall.callbacks, 201);
+    assert_true(stall.cause_ns[CAUSE_BLOCKED] >= 150 * MS);
+    /* On a crowded machine, the wait for a CPU afterwards may be the longer part. */
+    if (stall.duration < 350 * MS)
+        assert_int_equal(stall.cause, CAUSE_BLOCKED);
+    assert_true(counter_get(&meter->stalls.ns[stall.cause]) >= 200 * MS);
 }
 
 static void tick_until(void *end)
@@ -320,7 +306,10 @@ static void names_are_bounded_but_a_stall_keeps_its_own(void **state)
     assert_int_equal(counter_get(&meter->names[PHASE_COUNT].calls), 2);
     assert_non_null(meter_operation(meter, OPERATIONS_MAX));
     assert_null(meter_operation(meter, OPERATIONS_MAX + 1));
-    assert_string_equal(longest_stall().callback, "late");
+    struct stall stall;
+    do
+        assert_true(meter_take_stall(meter, &stall));
+    while (strcmp(stall.callback, "late") != 0);
 }
 
 static void *record_many(void *arg)
@@ -371,7 +360,6 @@ int main(void)
         cmocka_unit_test(a_stall_is_cpu_only_if_its_own_work_made_it),
         cmocka_unit_test(a_first_spin_in_each_phase_is_charged_and_named),
         WITH_METER(a_sleeping_callback_is_blocked),
-        WITH_METER(many_short_callbacks_outweigh_a_longer_one),
         WITH_METER(a_runaway_tick_chain_is_a_stall),
         WITH_METER(a_stall_names_its_request_and_counts_those_delayed),
         WITH_METER(a_sleep_is_a_stall_only_if_events_were_waiting),

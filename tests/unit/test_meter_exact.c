@@ -102,6 +102,20 @@ static void a_row_that_turns_slow_is_a_stall(void **state)
     assert_int_equal(stall.callbacks, 10201);
 }
 
+static void many_short_callbacks_outweigh_a_longer_one(void **state)
+{
+    (void)state;
+    struct stall stall;
+    uint64_t longer = 5 * NS_PER_MS;
+    uint64_t shorter = NS_PER_MS;
+    queue(PH_PHASE_CHECK, "longer", spend, &longer, 1);
+    queue(PH_PHASE_CHECK, "short", spend, &shorter, 200);
+    assert_int_equal(ph_loop_run(loop), 0);
+    assert_true(meter_take_stall(loop_meter(loop), &stall));
+    assert_string_equal(stall.callback, "short");
+    assert_int_equal(stall.callbacks, 201);
+}
+
 static void note(void *text)
 {
     buffer_printf(&seen, "%s ", (char *)text);
@@ -154,6 +168,7 @@ int main(void)
         LOOP_TEST(totals_by_name_and_phase_are_exact),
         LOOP_TEST(every_callback_sees_when_it_began),
         LOOP_TEST(a_row_that_turns_slow_is_a_stall),
+        LOOP_TEST(many_short_callbacks_outweigh_a_longer_one),
         LOOP_TEST(ticks_between_immediates_are_counted_apart),
         LOOP_TEST(a_first_request_is_timed_from_its_callback),
     };

@@ -1,12 +1,14 @@
 /* The view from outside, against real freezes, a real CPU quota and a real full listen queue. The
  * tests that need a control group of their own are skipped where none can be made. */
 #include "base/thread.h"
+#include "base/whole_file.h"
 #include "loop/meter/read.h"
 #include "loop/task.h"
 #include "loop_fixture.h"
 #include "observe/system/system.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -90,11 +92,28 @@ static int tear_down(void **state)
     return free_loop(state);
 }
 
+/* The view's thread measures only a freeze that finds it asleep. */
+static bool view_is_asleep(void)
+{
+    bool asleep = false;
+    glob_t threads;
+    assert_int_equal(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        struct buffer stat = {0};
+        if (read_whole_file(threads.gl_pathv[i], 4096, &stat) == 0)
+            asleep |= strstr(stat.data, "(phased freezes) S") != NULL;
+        buffer_free(&stat);
+    }
+    globfree(&threads);
+    return asleep;
+}
+
 /* A child freezes this process, by its group's file if `name` is not NULL. */
 static void freeze(const char *name, const char *frozen, const char *thawed)
 {
     pid_t parent = getpid();
-    usleep(50000); /* for the view's thread to be asleep */
+    for (uint64_t began = clock_now(); !view_is_asleep(); usleep(1000))
+        assert_true(clock_now() - began < 60 * NS_PER_S);
     pid_t child = fork();
     if (child == 0) {
         bool worked = name ? put(parent_group, "cgroup.procs", "0") && put(group, name, frozen)

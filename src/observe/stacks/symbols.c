@@ -195,7 +195,8 @@ void symbols_free(struct symbols *symbols)
     free(symbols);
 }
 
-/* The first search builds a table. Without memory for it, dwfl_addrmodule returns a wild pointer. */
+/* The first search builds a table. Without memory for it, dwfl_addrmodule returns a wild pointer.
+ */
 static Dwfl_Module *module_at(Dwfl *dwfl, uintptr_t address)
 {
     Dwfl_Module *module = NULL;
