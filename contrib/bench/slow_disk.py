@@ -26,7 +26,8 @@ SLOWFS = Path(__file__).resolve().parents[2] / "tests/slowfs.c"
 
 
 @contextlib.contextmanager
-def slow_mount(work: Path, at: Path, delay_ms: int) -> Iterator[None]:
+def slow_mount(work: Path, at: Path, delay_ms: int) -> Iterator[Path]:
+    """Gives the file in which the mount lists its round trips."""
     flags = subprocess.check_output(
         ["pkg-config", "--cflags", "--libs", "fuse3"], text=True
     ).split()
@@ -34,14 +35,14 @@ def slow_mount(work: Path, at: Path, delay_ms: int) -> Iterator[None]:
         ["cc", "-O2", "-o", work / "slowfs", SLOWFS, *flags],
         check=True,
     )
-    at.mkdir()
-    daemon = subprocess.Popen([work / "slowfs", str(delay_ms), at])
+    at.mkdir(exist_ok=True)
+    daemon = subprocess.Popen([work / "slowfs", str(delay_ms), at, work / "round-trips"])
     try:
         while not at.is_mount():
             if daemon.poll() is not None:
                 raise SystemExit("cannot mount the slow file system")
             time.sleep(0.02)
-        yield
+        yield work / "round-trips"
     finally:
         daemon.terminate()
         daemon.wait()

@@ -378,7 +378,7 @@ def rounds_of(feature: Feature, bench: Bench) -> Iterator[dict[str, float]]:
 
 
 def report(title: str, feature: Feature, bench: Bench) -> float:
-    feature.prepare(bench)
+    """Times a feature that has been prepared, and returns its lead."""
     rounds = list(rounds_of(feature, bench))[1:]
     costs = {name: [one[name] for one in rounds] for name in feature.names}
     line = f"{title:18} {feature.unit:15} phased {statistics.median(costs['phased']):9.2f}"
@@ -400,7 +400,10 @@ def main() -> int:
     args = parser.parse_args()
     with race.workplace(args.seed) as (work, root):
         bench = Bench(work, root, args.seed, args.rounds, args.seconds)
-        leads = [report(title, FEATURES[title], bench) for title in args.features or FEATURES]
+        leads = []
+        for title in args.features or FEATURES:
+            FEATURES[title].prepare(bench)
+            leads.append(report(title, FEATURES[title], bench))
     return int(min(leads) < args.lead)
 
 
