@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import struct
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -50,9 +51,9 @@ class Mounts:
     def inside(self, path):
         return self.view / path.relative_to("/")
 
-    def slow(self, path, delay_ms=1):
+    def slow(self, path, delay_ms=1, log=os.devnull):
         path.mkdir(parents=True, exist_ok=True)
-        process = self.start(*self.enter, self.slowfs, delay_ms, path)
+        process = self.start(*self.enter, self.slowfs, delay_ms, path, log)
         wait_until(self.inside(path / "probe.bin").exists, "the mount")
         return process
 
@@ -187,6 +188,46 @@ def test_requests_for_one_cold_file_share_a_load(phased, root, mounts):
         assert lookups(daemon, "pool") == 1
     assert all(answer(connection).body == BIN for connection in waiting)
     assert lookups(daemon, "pool") <= 2  # those who came over 45 ms late look once more
+
+
+def round_trips(daemon, log, path):
+    """By kind, those that a client waits for. The mount lists each before it answers."""
+    log.write_text("")
+    assert daemon.get(path, {"Accept-Encoding": "gzip"}).status == 200
+    name = path.rpartition("/")[2]
+    trips = [line.split() for line in log.read_text().splitlines()]
+    kinds = ("sibling" if subject.startswith(f"/{name}.") else kind for kind, subject in trips)
+    return Counter(kind for kind in kinds if kind != "close")
+
+
+@pytest.mark.parametrize("is_root", [False, True])
+def test_a_cold_file_takes_few_round_trips(phased, root, folder, mounts, is_root):
+    log = folder / "round-trips"
+    mounts.slow(root / "slow", log=log)
+    flags, prefix = (["--root", root / "slow"], "") if is_root else ([], "/slow")
+    daemon = phased("--workers", 1, *flags, prefix=mounts.enter)
+    for name in ("first.css", "second.css"):
+        assert daemon.get(f"{prefix}/{name}").status == 200
+    # The kernel asks again for what it has known for a second, so the best of a few counts.
+    for suffix, stats, reads in [("bin", 2, 1), ("css", 2, 1), ("iso", 3, 9)]:
+        tries = [round_trips(daemon, log, f"{prefix}/{number}.{suffix}") for number in range(5)]
+        best = min(tries, key=lambda trips: sum(trips.values()))
+        assert best.pop("read") <= reads and best == {"stat": stats, "open": 1}, suffix
+
+
+def test_remote_siblings_are_sought_where_they_may_pay(phased, root, folder, mounts):
+    log = folder / "round-trips"
+    mounts.slow(root / "slow", log=log)
+    config = f"[site plain]\nroot = {root}\ncompress = off\n"
+    daemon = phased("--workers", 1, config=config, prefix=mounts.enter)
+    assert round_trips(daemon, log, "/slow/first.css")["sibling"]
+    assert not round_trips(daemon, log, "/slow/packed.css")["sibling"]
+    assert daemon.get("/slow/uncompressed.css", {"Host": "plain"}).status == 200
+    assert "stat /uncompressed.css.br" in log.read_text()
+    let_changes_show()
+    assert round_trips(daemon, log, "/slow/packed.css")["sibling"]  # a second request finds one
+    assert round_trips(daemon, log, "/slow/new.css")["sibling"]
+    assert not round_trips(daemon, log, "/slow/new.bin")["sibling"]
 
 
 def test_a_failing_disk_gives_500_or_a_close(phased, root, mounts):

@@ -47,8 +47,17 @@ static void report_refusal(struct files_context *context, const struct lookup *l
     }
 }
 
-static int keep(struct loads *loads, struct finding *finding, bool admitted, struct entry **entry)
+/* A small local file that was just read is in the kernel's cache, whichever thread read it. */
+static bool is_admitted(struct loads *loads, const struct finding *finding)
 {
+    const struct found_file *file = &finding->lookup.files[CODING_IDENTITY];
+    return finding->was_cached || !file->content || file->medium == MEDIUM_REMOTE ||
+           cache_admits(loads->cache, file->content->size);
+}
+
+static int keep(struct loads *loads, struct finding *finding, bool current, struct entry **entry)
+{
+    bool admitted = current && is_admitted(loads, finding);
     if (loads->context->loop)
         report_refusal(loads->context, &finding->lookup);
     int err = entry_make(loads->folders->descriptors, loads->buffers, finding, entry);
@@ -110,6 +119,8 @@ static void search(struct disk_job *job)
     struct lookup *lookup = &finding->lookup;
     lookup->compressible =
         compress_gains(site_media_type(lookup->tree->site, finding->path), COMPRESS_FILE_MIN);
+    lookup->mount = finding->mount;
+    lookup->asked_before = finding->was_cached;
     lookup->local_root = finding->lane == NO_LANE && !disk_has_openat2();
     lookup_from_root(lookup, finding->crossed);
     if (!finding->crossed &&
@@ -323,10 +334,7 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
         find_cached(&finding)) {
         counter_add(&loads->context->figures->cached_loads, 1);
         finding.mount = folder->mount;
-        uint64_t size = finding.lookup.files[CODING_IDENTITY].stamp.size;
-        bool admitted =
-            expired || size > SMALL_FILE_MAX || cache_admits(loads->cache, (size_t)size);
-        return keep(loads, &finding, admitted, &result->entry);
+        return keep(loads, &finding, true, &result->entry);
     }
     lanes_plan(&loads->lanes, &finding, folder, expired, now);
     if (finding.folder && !finding.folder->descriptor)

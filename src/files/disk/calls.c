@@ -184,6 +184,13 @@ int disk_hash_edges(int fd, enum medium medium, const struct stamp *stamp, bool 
     return count < 0 ? (int)count : 0;
 }
 
+void disk_prefetch_edges(int fd, const struct stamp *stamp)
+{
+    enum { PIECE = 128 * 1024 }; /* the kernel's usual readahead */
+    posix_fadvise(fd, 0, PIECE, POSIX_FADV_WILLNEED);
+    posix_fadvise(fd, (off_t)((stamp->size - FILE_EDGE) / PIECE * PIECE), 0, POSIX_FADV_WILLNEED);
+}
+
 /* POSIX has reads and seeks wait for a write, but on ext4 and tmpfs only this kind of seek does. */
 void disk_await_write(int fd)
 {

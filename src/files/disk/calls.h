@@ -65,6 +65,8 @@ struct edges edges_of(struct span content);
 /* Of the bytes where the stamp says that such a file starts and ends. */
 int disk_hash_edges(int fd, enum medium medium, const struct stamp *stamp, bool cached,
                     struct edges *edges);
+/* Has both edges of a large file fetched at once, in pieces that its download can go on from. */
+void disk_prefetch_edges(int fd, const struct stamp *stamp);
 /* Returns once a write that is under way has ended. */
 void disk_await_write(int fd);
 /* Passes all of the range to `sink` within the kernel. Returns false if it could not. */

@@ -11,7 +11,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { READ_ATTEMPTS = 5, TICK_WAIT_MS = 20 };
+enum { READ_ATTEMPTS = 5, TICK_WAIT_MS = 20, SIBLINGS_SOUGHT_ONE_IN = 32 };
 
 struct search {
     struct lookup *lookup;
@@ -112,6 +112,8 @@ static int tag_large(struct found_file *file, bool cached)
     const uint64_t facts[] = {stamp->inode, stamp->size, timespec_ns(stamp->modified),
                               timespec_ns(stamp->changed), ambiguous ? clock_now() : 0};
     file->tag = XXH3_64bits(facts, sizeof facts);
+    if (file->medium == MEDIUM_REMOTE && !cached)
+        disk_prefetch_edges(file->fd, stamp);
     /* HEAD and ranges may still work, so an I/O error is left for the download to meet. */
     int err = disk_hash_edges(file->fd, file->medium, stamp, cached, &file->edges);
     return cached ? err : 0;
@@ -143,7 +145,10 @@ static int read_steadily(struct found_file *file, bool cached)
         else
             err = cached ? -EAGAIN : read_small_twice(file, &agree);
         struct stamp after;
-        if (err || (err = stamp_take(file->fd, &after)) || (agree && stamp_equals(&before, &after)))
+        if (!err)
+            err = file->medium == MEDIUM_REMOTE ? stamp_take_from_server(file->fd, &after)
+                                                : stamp_take(file->fd, &after);
+        if (err || (agree && stamp_equals(&before, &after)))
             return err;
         file->stamp.settled = false;
         if (cached || attempt == READ_ATTEMPTS)
@@ -166,6 +171,16 @@ static int examine_page(struct found_file *file, bool cached)
     return 0;
 }
 
+/* Asking the kernel is the last resort, as it passes the question on to a remote server. */
+static enum medium medium_of(const struct lookup *lookup, int fd, const struct stamp *stamp)
+{
+    if (lookup->folder.exists && stamp->device == lookup->folder.stamp.device)
+        return lookup->folder.medium;
+    const struct mount *mount = lookup->mount;
+    return mount && mount->remote && stamp->device == mount->device ? MEDIUM_REMOTE
+                                                                    : disk_medium(fd);
+}
+
 static int examine(const struct search *search, enum coding coding)
 {
     struct lookup *lookup = search->lookup;
@@ -175,8 +190,7 @@ static int examine(const struct search *search, enum coding coding)
         return err;
     if (!S_ISREG(file->stamp.mode))
         return S_ISDIR(file->stamp.mode) ? -EISDIR : -ENOENT;
-    bool beside = file->stamp.device == lookup->folder.stamp.device;
-    file->medium = beside ? lookup->folder.medium : disk_medium(file->fd);
+    file->medium = medium_of(lookup, file->fd, &file->stamp);
     lookup->follows_folder &= file->medium != MEDIUM_REMOTE;
     file->unchanged = stamp_holds(&lookup->known[coding], &file->stamp);
     if (!file->unchanged)
@@ -220,17 +234,30 @@ static int find_file(struct search *search, enum coding coding)
     return file->error;
 }
 
+/* On a remote mount they take three round trips, and most mounts have none. A file's first visitor
+ * can do without: the compressor gives the same content. */
+static bool are_siblings_worth_seeking(const struct lookup *lookup)
+{
+    const struct found_file *file = &lookup->files[CODING_IDENTITY];
+    struct mount *mount = lookup->mount;
+    if (file->medium != MEDIUM_REMOTE)
+        return true;
+    if (!lookup->compressible && file->stamp.size <= SMALL_FILE_MAX)
+        return false;
+    return lookup->asked_before || !lookup->tree->site->compress || !mount ||
+           atomic_load(&mount->has_siblings) ||
+           atomic_fetch_add(&mount->lookups, 1) % SIBLINGS_SOUGHT_ONE_IN == 0;
+}
+
 static void find_files(struct search *search, unsigned absent)
 {
     struct lookup *lookup = search->lookup;
-    if (find_file(search, CODING_IDENTITY))
+    if (find_file(search, CODING_IDENTITY) || !are_siblings_worth_seeking(lookup))
         return;
-    const struct found_file *file = &lookup->files[CODING_IDENTITY];
-    if (file->medium == MEDIUM_REMOTE && !lookup->compressible &&
-        file->stamp.size <= SMALL_FILE_MAX)
-        return; /* three round trips would cost more than a sibling could save */
     for (enum coding coding = CODING_IDENTITY + 1; coding < CODING_COUNT; coding++) {
-        int err = absent & 1U << coding ? 0 : find_file(search, coding);
+        int err = absent & 1U << coding ? -ENOENT : find_file(search, coding);
+        if (!err && lookup->mount)
+            atomic_store(&lookup->mount->has_siblings, true);
         if (err && err != -ENOENT && err != -EISDIR && err != -EACCES) {
             lookup->files[CODING_IDENTITY].error = err;
             lookup_release(lookup);
@@ -259,9 +286,7 @@ static int enter_folder(struct search *search, int fd, size_t length)
         disk_close(fd);
         return plain_error(err);
     }
-    bool beside = lookup->folder.exists && stamp.device == lookup->folder.stamp.device;
-    enum medium medium = beside ? lookup->folder.medium : disk_medium(fd);
-    lookup->folder = (struct found_folder){true, medium, stamp};
+    lookup->folder = (struct found_folder){true, medium_of(lookup, fd, &stamp), stamp};
     lookup->folder_length = length;
     lookup->follows_folder = true;
     if (search->folder_fd != search->root_fd)

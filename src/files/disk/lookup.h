@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files/disk/buffers.h"
-#include "files/disk/calls.h"
+#include "files/disk/mounts.h"
 #include "files/site/site.h"
 #include "http/syntax/codings.h"
 
@@ -34,10 +34,13 @@ struct lookup {
     unsigned absent;                  /* 1 << coding for siblings that lookup_within may skip */
     int first_reserved_fd;            /* as in files_limits */
     bool descriptors_to_spare;        /* so a small file may keep its own */
-    bool compressible;                /* by its media type; it matters only on a remote mount */
     bool local_root;                  /* give up with -EXDEV if the root turns out to be remote */
     bool is_page;                     /* HTML, whose encoding is to be found out */
     bool saves_memory; /* keep a descriptor in place of all but the smallest content */
+    /* These spare round trips to a remote mount. */
+    struct mount *mount; /* that the path is expected to lead to, or NULL */
+    bool compressible;   /* by its media type */
+    bool asked_before;
 
     struct found_folder root;
     /* The path's folder, or else the deepest one above it that was reached. */

@@ -12,6 +12,9 @@ struct mount {
     uint64_t id, device;
     bool remote;
     atomic_uint busy; /* pool threads that are working on it, in all workers */
+    /* For lookup.c: whether a precompressed sibling was ever found, and the lookups until then. */
+    atomic_bool has_siblings;
+    atomic_uint lookups;
     char name[];      /* such as "/srv/www/archive (fuse)" */
 };
 
