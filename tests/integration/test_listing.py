@@ -1,6 +1,8 @@
 """Folders that are listed, for people and for programs."""
 
 import os
+import random
+import re
 import select
 from contextlib import ExitStack
 from html.parser import HTMLParser
@@ -136,6 +138,30 @@ def test_it_sorts_with_folders_first(fetch):
         "sort=<b>&&=": "y/ z/ a.iso v1.9 v1.10",
     }.items():
         assert Page(fetch(f"/sorted/?{query}").text).names == names.split(), query
+
+
+def by_value(name):
+    """A number sorts by its value, and among other characters as a digit would."""
+    parts = re.findall(r"[0-9]+|.", name)
+    return [("0", int(part)) if part.isdigit() else (part, 0) for part in parts], name
+
+
+def test_random_names_sizes_and_dates_sort(phased, root):
+    dice = random.Random(1)
+    parts = ["0", "00", "1", "9", "10", "18446744073709551616", ".", "-", "a", "Z", "\u00e9", " "]
+    starts = ["x", "a-long-common-start", "1a" * 50]
+    names = {dice.choice(starts) + "".join(dice.choices(parts, k=n % 6)) for n in range(1500)}
+    names |= {"1a" * 127 + "1", "1a" * 127 + "2", "0" * 255, "9" * 255}
+    files = {name: (dice.choice([0, 255, 256, 2**33]), dice.randrange(-9, 9) << 24) for name in sorted(names)}
+    for name, (size, date) in files.items():
+        os.truncate(write_file(root / name, ""), size)
+        os.utime(root / name, (0, date))
+    daemon = phased("--listing")
+    ordered = sorted(names, key=by_value)
+    assert names_in(daemon.get("/?format=json")) == Page(daemon.get("/").text).names == ordered
+    for column, key in enumerate(["size", "date"]):
+        wanted = sorted(ordered, key=lambda name, column=column: files[name][column])
+        assert names_in(daemon.get(f"/?format=json&sort={key}")) == wanted
 
 
 def test_json_on_request(fetch):

@@ -20,6 +20,7 @@ struct reading_value {
     struct ref ref;
     const struct reading_kind *kind;
     struct readings *readings;
+    struct disk_job *job; /* for the read, to note its progress */
     size_t bytes;
     uint64_t hash; /* of what it was made from */
 };

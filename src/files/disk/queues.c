@@ -16,29 +16,36 @@ static struct disk_job *job_at(struct list *node)
     return container_of(node, struct disk_job, node);
 }
 
-/* Returns NULL if the lane can start a job, or else the latest job that is in its way. */
+static const struct disk_job *later(const struct disk_job *a, const struct disk_job *b)
+{
+    return a && a->moved_at > b->moved_at ? a : b;
+}
+
+/* Returns NULL if the lane can start a job, or else the job in its way that moved last. */
 static const struct disk_job *obstacle(const struct disk_queues *queues, uint64_t lane)
 {
     size_t threads = queues->context->limits.pool_threads;
     size_t in_all = 0;
     size_t in_lane = 0;
+    const struct disk_job *latest = NULL;
     const struct disk_job *latest_in_lane = NULL;
     list_each (node, &queues->running) {
         in_all++;
+        latest = later(latest, job_at(node));
         if (job_at(node)->lane == lane) {
             in_lane++;
-            latest_in_lane = job_at(node);
+            latest_in_lane = later(latest_in_lane, job_at(node));
         }
     }
     if (in_lane >= larger(1, threads / (lane % 2 ? 2 : 4)))
         return latest_in_lane;
-    return in_all >= larger(1, threads * 3 / 4) ? job_at(queues->running.prev) : NULL;
+    return in_all >= larger(1, threads * 3 / 4) ? latest : NULL;
 }
 
 int disk_job_admit(const struct disk_queues *queues, uint64_t lane)
 {
     const struct disk_job *ahead = lane == NO_LANE ? NULL : obstacle(queues, lane);
-    if (ahead && loop_now(queues->context->loop) > ahead->submitted_at + DISK_TIMEOUT)
+    if (ahead && loop_now(queues->context->loop) > ahead->moved_at + DISK_TIMEOUT)
         return -ETIMEDOUT;
     size_t queued = ahead ? queues->waiting_count : pool_backlog(queues->context->loop);
     return queued >= larger(1, queues->context->limits.max_pool_queue) ? -EBUSY : 0;
@@ -47,7 +54,7 @@ int disk_job_admit(const struct disk_queues *queues, uint64_t lane)
 bool disk_job_is_stuck(const struct disk_job *job, uint64_t cutoff)
 {
     const struct disk_job *latest = job->waits_for_lane ? obstacle(job->queues, job->lane) : job;
-    return !latest || latest->submitted_at < cutoff;
+    return !latest || latest->moved_at < cutoff;
 }
 
 static void work(struct job *pool_job)
@@ -65,10 +72,10 @@ static void finish(struct task *task);
 
 static int start(struct disk_job *job, ph_loop *loop)
 {
+    job->moved_at = loop_now(loop);
     int err = job_submit(loop, &job->job, job->kind->name, work, finish);
     if (!err && job->lane != NO_LANE)
         list_append(&job->queues->running, &job->node);
-    job->submitted_at = job->job.queued_at;
     return err;
 }
 

@@ -37,7 +37,8 @@ struct disk_job {
     struct list node;
     const struct disk_job_kind *kind;
     struct disk_queues *queues;
-    uint64_t lane, submitted_at;
+    uint64_t lane;
+    _Atomic uint64_t moved_at; /* when it went to the pool, or last showed progress there */
     struct mount *mount; /* optional, and set by the caller: where it counts as a busy thread */
     bool is_cleanup;     /* set by the caller: it takes no place from a lookup in a full queue */
     bool waits_for_lane;
@@ -49,10 +50,16 @@ int disk_job_admit(const struct disk_queues *queues, uint64_t lane);
 /* Returns 0 or -EAGAIN. */
 int disk_job_submit(struct disk_queues *queues, struct disk_job *job,
                     const struct disk_job_kind *kind, uint64_t lane);
-/* Whether it has been on the pool since before `cutoff`, or waits behind jobs that all have. */
+/* Whether it has not moved since before `cutoff`, or waits behind jobs of which none has. */
 bool disk_job_is_stuck(const struct disk_job *job, uint64_t cutoff);
 /* Returns true if the job had not started: then neither of its callbacks runs. */
 bool disk_job_cancel(struct disk_job *job);
+
+/* For a `work` of many calls, so that it is not taken to hang while its disk answers. */
+static inline void disk_job_note_progress(struct disk_job *job)
+{
+    job->moved_at = clock_now();
+}
 
 /* For `done`. */
 static inline uint64_t disk_job_run_time(const struct disk_job *job)

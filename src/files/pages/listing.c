@@ -12,6 +12,7 @@
 
 /* A piece ends with the row that passes these. The loop writes the first one itself. */
 enum { FIRST_PIECE = 7 << 10, LATER_PIECE = 30 << 10 };
+enum { FETCHED_AT_ONCE = 32 };
 
 struct text {
     struct ref ref;
@@ -76,11 +77,21 @@ static bool begin_text(struct listing *listing)
     return listing->text != NULL;
 }
 
+/* Rows are scattered in memory, and cache misses cost less side by side than one at a time. */
+static void fetch_rows(const struct listing *listing)
+{
+    size_t end = smaller(listing->position + FETCHED_AT_ONCE, listing->scan->count);
+    for (size_t position = listing->position; position < end; position++)
+        __builtin_prefetch(folder_scan_row(listing->scan, listing->view, position).name);
+}
+
 static void write_rows(struct listing *listing, size_t enough)
 {
     struct buffer *out = &listing->text->bytes;
     size_t count = listing->scan->count;
     while (listing->position < count && out->length < enough && !out->failed) {
+        if (listing->position % FETCHED_AT_ONCE == 0)
+            fetch_rows(listing);
         struct listing_row row = folder_scan_row(listing->scan, listing->view, listing->position++);
         listing_append_row(out, listing->view.format, &row, listing->position == count);
     }

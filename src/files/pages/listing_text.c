@@ -5,6 +5,8 @@
 
 #include <limits.h>
 
+enum { ROW_END_MAX = 128 }; /* what follows the name: markup, a size and a date */
+
 const char *const listing_key_names[LISTING_KEYS] = {"name", "size", "date"};
 
 static const char style[] =
@@ -102,17 +104,17 @@ void listing_append_head(struct buffer *out, struct listing_view view, struct sp
         format_text(out, "<tr><td><a href=\"../\">../</a></td><td></td><td></td></tr>\n");
 }
 
-static void append_size(struct buffer *out, uint64_t size)
+static char *put_size(char *out, uint64_t size)
 {
     static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"};
     size_t unit = 0;
     uint64_t tenths = 0;
     for (; size >= 1024; size /= 1024, unit++)
         tenths = size % 1024 * 10 / 1024;
-    format_count(out, "", size);
+    out = put_number(out, size);
     if (unit > 0 && size < 100)
-        format_count(out, ".", tenths);
-    format_text(out, units[unit]);
+        out = put_number(put_span(out, SPAN(".")), tenths);
+    return put_span(out, span_of(units[unit]));
 }
 
 static char *put_two_digits(char *out, char before, uint64_t number)
@@ -137,63 +139,84 @@ static char *put_day(char *out, uint64_t days_since_1970)
     return put_two_digits(out, '-', fifths % 153 / 5 + 1);
 }
 
-/* Returns false if there is no date to show. */
-static bool append_date(struct buffer *out, enum listing_format format, int64_t time)
+static char *put_date(char *out, enum listing_format format, int64_t time)
 {
     const int64_t year_10000 = 253402300800;
-    if (time <= 0 || time >= year_10000)
-        return false;
-    uint64_t seconds = (uint64_t)time;
     bool json = format == LISTING_JSON;
-    char text[32] = "\"";
-    char *end = put_day(text + json, seconds / 86400);
-    end = put_two_digits(end, json ? 'T' : ' ', seconds / 3600 % 24);
-    end = put_two_digits(end, ':', seconds / 60 % 60);
-    if (json)
-        end = put_span(put_two_digits(end, ':', seconds % 60), SPAN("Z\""));
-    buffer_append(out, span_between(text, end));
-    return true;
+    if (time <= 0 || time >= year_10000)
+        return json ? put_span(out, SPAN("null")) : out;
+    uint64_t seconds = (uint64_t)time;
+    out = put_day(json ? put_span(out, SPAN("\"")) : out, seconds / 86400);
+    out = put_two_digits(out, json ? 'T' : ' ', seconds / 3600 % 24);
+    out = put_two_digits(out, ':', seconds / 60 % 60);
+    return json ? put_span(put_two_digits(out, ':', seconds % 60), SPAN("Z\"")) : out;
+}
+
+/* Most names are wholly of characters that no link, page or JSON text has to escape. */
+struct row_name {
+    struct span plain, rest;
+};
+
+static struct row_name split_name(const char *name)
+{
+    const char *end = name;
+    while ((*end >= 'a' && *end <= 'z') || (*end >= '-' && *end <= '9') ||
+           (*end >= 'A' && *end <= 'Z') || *end == '_')
+        end++;
+    return (struct row_name){span_between(name, end), *end ? span_of(end) : SPAN("")};
 }
 
 /* Relative to the folder. With ":" escaped, no name can pass for a scheme. */
-static void append_link(struct buffer *out, const struct listing_row *row)
+static void append_link(struct buffer *out, struct row_name name)
 {
-    query_append_encoded(out, span_of(row->name));
-    format_text(out, row->is_folder ? "/\"" : "\"");
+    buffer_append(out, name.plain);
+    if (name.rest.length > 0)
+        query_append_encoded(out, name.rest);
 }
 
 static void append_json_row(struct buffer *out, const struct listing_row *row, bool is_last)
 {
-    format_json_text(out, "{\"name\":", span_of(row->name));
-    format_text(out, ",\"href\":\"");
-    append_link(out, row);
-    if (row->is_folder)
-        format_text(out, ",\"type\":\"directory\",\"size\":null");
-    else
-        format_count(out, ",\"type\":\"file\",\"size\":", row->size);
-    format_text(out, ",\"modified\":");
-    if (!append_date(out, LISTING_JSON, row->modified))
-        format_text(out, "null");
-    format_text(out, is_last ? "}\n" : "},\n");
+    struct row_name name = split_name(row->name);
+    if (name.rest.length > 0) {
+        format_json_text(out, "{\"name\":", span_of(row->name));
+        format_text(out, ",\"href\":\"");
+    } else {
+        format_text(out, "{\"name\":\"");
+        buffer_append(out, name.plain);
+        format_text(out, "\",\"href\":\"");
+    }
+    append_link(out, name);
+    char text[ROW_END_MAX];
+    char *end = row->is_folder
+                    ? put_span(text, SPAN("/\",\"type\":\"directory\",\"size\":null"))
+                    : put_number(put_span(text, SPAN("\",\"type\":\"file\",\"size\":")), row->size);
+    end = put_date(put_span(end, SPAN(",\"modified\":")), LISTING_JSON, row->modified);
+    buffer_append(out, span_between(text, put_span(end, is_last ? SPAN("}\n") : SPAN("},\n"))));
+}
+
+static void append_html_row(struct buffer *out, const struct listing_row *row)
+{
+    struct row_name name = split_name(row->name);
+    format_text(out, "<tr><td><a href=\"");
+    append_link(out, name);
+    buffer_append(out, row->is_folder ? SPAN("/\">") : SPAN("\">"));
+    buffer_append(out, name.plain);
+    if (name.rest.length > 0)
+        append_name(out, name.rest);
+    char text[ROW_END_MAX];
+    char *end = row->is_folder ? put_span(text, SPAN("/</a></td><td>"))
+                               : put_size(put_span(text, SPAN("</a></td><td>")), row->size);
+    end = put_date(put_span(end, SPAN("</td><td>")), LISTING_HTML, row->modified);
+    buffer_append(out, span_between(text, put_span(end, SPAN("</td></tr>\n"))));
 }
 
 void listing_append_row(struct buffer *out, enum listing_format format,
                         const struct listing_row *row, bool is_last)
 {
-    if (format == LISTING_JSON) {
+    if (format == LISTING_JSON)
         append_json_row(out, row, is_last);
-        return;
-    }
-    format_text(out, "<tr><td><a href=\"");
-    append_link(out, row);
-    format_text(out, ">");
-    append_name(out, span_of(row->name));
-    format_text(out, row->is_folder ? "/</a></td><td>" : "</a></td><td>");
-    if (!row->is_folder)
-        append_size(out, row->size);
-    format_text(out, "</td><td>");
-    append_date(out, LISTING_HTML, row->modified);
-    format_text(out, "</td></tr>\n");
+    else
+        append_html_row(out, row);
 }
 
 struct span listing_tail(enum listing_format format)
