@@ -168,10 +168,13 @@ static void encode(struct stream *stream, size_t budget)
     if (tls->layer.said_goodbye)
         return;
     /* A small remainder goes with this write, rather than cost a turn of its own. */
-    for (size_t taken = 0, written; plain->length > 0; taken += written) {
-        if (taken >= budget && (plain->length > RECORD_MAX || taken > budget))
-            return;
+    size_t left = plain->length <= budget + RECORD_MAX ? plain->length : budget;
+    if (left > RECORD_MAX)
+        SSL_clear_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
+    for (size_t written; left > 0; left -= smaller(written, left)) {
         struct span text = next_plaintext(plain, tls->shared->joined);
+        if (text.length >= left) /* one buffer serves all these records */
+            SSL_set_mode(tls->ssl, SSL_MODE_RELEASE_BUFFERS);
         if (!SSL_write_ex(tls->ssl, text.data, text.length, &written)) {
             ERR_clear_error();
             stream_fail(stream, -EPROTO);
@@ -179,6 +182,8 @@ static void encode(struct stream *stream, size_t budget)
         }
         output_consume(plain, written);
     }
+    if (plain->length > 0)
+        return;
     if (stream->output == OUTPUT_ENDING) {
         tls->layer.said_goodbye = true;
         if (SSL_shutdown(tls->ssl) < 0)
