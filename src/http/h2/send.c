@@ -24,26 +24,33 @@ static nghttp2_nv field_with_static_name(struct span name, struct span value)
 static nghttp2_nv take_field(struct span *lines)
 {
     static const struct {
-        struct span start, name;
+        struct span start, name, value; /* with a value, `start` is the whole line */
     } common[] = {
-        {SPAN_INIT("Content-Type: "), SPAN_INIT("content-type")},
-        {SPAN_INIT("Accept-Ranges: "), SPAN_INIT("accept-ranges")},
-        {SPAN_INIT("Last-Modified: "), SPAN_INIT("last-modified")},
-        {SPAN_INIT("ETag: "), SPAN_INIT("etag")},
-        {SPAN_INIT("Vary: "), SPAN_INIT("vary")},
-        {SPAN_INIT("Content-Encoding: "), SPAN_INIT("content-encoding")},
-        {SPAN_INIT("X-Content-Type-Options: "), SPAN_INIT("x-content-type-options")},
+        {SPAN_INIT("Content-Type: "), SPAN_INIT("content-type"), {0}},
+        {SPAN_INIT("Accept-Ranges: bytes\r\n"), SPAN_INIT("accept-ranges"), SPAN_INIT("bytes")},
+        {SPAN_INIT("Last-Modified: "), SPAN_INIT("last-modified"), {0}},
+        {SPAN_INIT("ETag: "), SPAN_INIT("etag"), {0}},
+        {SPAN_INIT("Vary: Accept-Encoding\r\n"), SPAN_INIT("vary"), SPAN_INIT("Accept-Encoding")},
+        {SPAN_INIT("Content-Encoding: "), SPAN_INIT("content-encoding"), {0}},
+        {SPAN_INIT("X-Content-Type-Options: nosniff\r\n"), SPAN_INIT("x-content-type-options"),
+         SPAN_INIT("nosniff")},
     };
+#pragma GCC unroll 8
+    for (size_t i = 0; i < COUNT_OF(common); i++) {
+        if (!span_starts_with(*lines, common[i].start))
+            continue;
+        *lines = span_skip(*lines, common[i].start.length);
+        nghttp2_nv field = field_with_static_name(common[i].name, common[i].value);
+        if (common[i].value.data) {
+            field.flags |= NGHTTP2_NV_FLAG_NO_COPY_VALUE;
+            return field;
+        }
+        struct span value = span_cut(lines, '\n');
+        value.length--;
+        return field_with_static_name(common[i].name, span_trim(value));
+    }
     struct span name;
     struct span value;
-    for (size_t i = 0; i < COUNT_OF(common); i++) {
-        if (span_starts_with(*lines, common[i].start)) {
-            *lines = span_skip(*lines, common[i].start.length);
-            value = span_cut(lines, '\n');
-            value.length--;
-            return field_with_static_name(common[i].name, span_trim(value));
-        }
-    }
     http_next_field(lines, &name, &value);
     return field_of(name, value);
 }
