@@ -150,7 +150,7 @@ struct span server_date(ph_http_server *server);
 /* With a copy of `head`, which may be empty. Returns NULL without memory, having failed the
  * connection. */
 ph_request *request_new(struct connection *connection, struct span head);
-/* Parses `head_copy`. Returns as http_parse_head does, with -413 and -503 besides. */
+/* Parses `head_text`. Returns as http_parse_head does, with -413 and -503 besides. */
 ssize_t request_parse(ph_request *request, struct http_framing *framing);
 /* Returns 0, or the status to refuse the request with. */
 int request_add_content(ph_request *request, struct span content);

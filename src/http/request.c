@@ -18,9 +18,8 @@ ph_request *request_new(struct connection *connection, struct span head)
     }
     server->holds++;
     memset(request, 0, sizeof *request);
-    if (head.length > 0)
-        request->head_copy = (struct buffer){
-            .data = memcpy(request->storage, head.data, head.length), .length = head.length};
+    request->head_length = head.length;
+    put_span(request->head_text, head);
     list_init(&request->node);
     request->server = server;
     request->connection = connection;
@@ -32,7 +31,7 @@ ph_request *request_new(struct connection *connection, struct span head)
 
 static void request_free(ph_request *request)
 {
-    struct buffer *buffers[] = {&request->head_copy, &request->joined_fields, &request->strings,
+    struct buffer *buffers[] = {&request->joined_fields, &request->strings,
                                 &request->body, &request->added_fields};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         if (buffers[i]->capacity > 0)
@@ -43,7 +42,8 @@ static void request_free(ph_request *request)
 
 ssize_t request_parse(ph_request *request, struct http_framing *framing)
 {
-    ssize_t length = http_parse_head(buffer_span(&request->head_copy), &request->head, framing);
+    struct span text = {request->head_text, request->head_length};
+    ssize_t length = http_parse_head(text, &request->head, framing);
     if (length == 0)
         return 0;
     request->has_head = true;

@@ -94,10 +94,9 @@ struct ph_request {
     bool with_handler;  /* which must call http_respond before the request can be freed */
     bool has_head;      /* it has been parsed */
     struct piece piece; /* content fetched and not yet written */
-    /* What `head` points into: for HTTP/1.1 that is `storage`, and then its capacity is 0. */
-    struct buffer head_copy;
     struct buffer joined_fields, strings, body, added_fields;
-    char storage[];
+    size_t head_length;
+    char head_text[]; /* what `head` points into */
 };
 
 /* Answers the request, which is then no longer the handler's. It holds the content's owner itself.

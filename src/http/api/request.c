@@ -29,7 +29,7 @@ const char *ph_request_header(const ph_request *request, const char *name)
     for (struct span lines = request->head.lines; http_next_field(&lines, &found, &value);) {
         if (span_equals_nocase(found, span_of(name))) {
             /* The head is the request's own copy, and a blank or CR follows the value. */
-            request->head_copy.data[value.data + value.length - request->head_copy.data] = '\0';
+            ((char *)value.data)[value.length] = '\0';
             return value.data;
         }
     }

@@ -1,9 +1,10 @@
-/* Requests out of HTTP/2 frames. A header block is written out as an HTTP/1.1 head, so that one
- * parser decides what a request means. nghttp2 has already refused CR, LF and NUL in it. */
+/* Requests out of HTTP/2 frames. A header block is written to the connection's input buffer as an
+ * HTTP/1.1 head, so that one parser decides what a request means. nghttp2 has already refused CR,
+ * LF and NUL in it. */
 #include "http/h2/session.h"
 
 enum {
-    HEAD_USUAL = 127,
+    HEAD_USUAL = 1023,
     HEAD_KEPT_MAX = HTTP_TARGET_MAX + HTTP_HEAD_MAX + 8, /* enough for the parser to refuse it */
     HEAD_DECODED_MAX = 8 * HTTP_HEAD_MAX, /* HPACK can make megabytes out of a few frames */
 };
@@ -22,7 +23,7 @@ void http2_drop_heading(struct http2 *http2)
             nghttp2_rcbuf_decref(value->holder);
         *value = (struct pseudo_value){0};
     }
-    http2->heading = NULL;
+    http2->heading = 0;
 }
 
 /* Two faults that nghttp2 lets pass: it skips PRIORITY frames unread, and it cannot tell a stream
@@ -62,6 +63,7 @@ static void note_priority_update(struct http2 *http2, const nghttp2_ext_priority
 
 static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *arg)
 {
+    (void)session;
     struct connection *connection = arg;
     struct http2 *http2 = connection->http2;
     http2_drop_heading(http2);
@@ -69,16 +71,10 @@ static int begin_headers(nghttp2_session *session, const nghttp2_frame *frame, v
     /* A last GOAWAY that is still queued promises that later streams were not processed. */
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST || http2->said_last_goaway)
         return 0;
-    ph_request *request = request_new(connection, SPAN(""));
-    if (!request)
-        return NGHTTP2_ERR_CALLBACK_FAILURE;
-    int32_t id = request->stream_id = frame->hd.stream_id;
-    request->has_priority = *early_priority_slot(http2, id) == id;
-    nghttp2_session_set_stream_user_data(session, request->stream_id, request);
-    list_append(&connection->active, &request->node);
-    http2->open_count++;
-    http2->heading = request;
-    return 0;
+    http2->heading = frame->hd.stream_id;
+    http2->heading_has_priority = *early_priority_slot(http2, http2->heading) == http2->heading;
+    connection->input.length = 0;
+    return buffer_reserve(&connection->input, HEAD_USUAL) ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
 static inline void append_line(struct buffer *head, struct span first, struct span between,
@@ -93,12 +89,8 @@ static inline void append_line(struct buffer *head, struct span first, struct sp
 }
 
 /* Pseudo-fields come first, in any order. */
-static void write_request_line(struct http2 *http2)
+static void write_request_line(struct buffer *head, const struct http2 *http2)
 {
-    struct buffer *head = &http2->heading->head_copy;
-    if (head->length > 0)
-        return;
-    buffer_reserve(head, HEAD_USUAL); /* a failure is sticky */
     struct span authority = http2->pseudo[PSEUDO_AUTHORITY].text;
     struct span path = http2->pseudo[PSEUDO_PATH].text;
     append_line(head, http2->pseudo[PSEUDO_METHOD].text, SPAN(" "), path.data ? path : authority,
@@ -111,6 +103,7 @@ static void keep_pseudo_field(struct http2 *http2, struct span name, struct pseu
 {
     static const struct span names[PSEUDO_COUNT] = {SPAN_INIT(":method"), SPAN_INIT(":path"),
                                                     SPAN_INIT(":authority")};
+#pragma GCC unroll 4
     for (int i = 0; i < PSEUDO_COUNT; i++) {
         if (span_equals(name, names[i]) && !http2->pseudo[i].holder) {
             nghttp2_rcbuf_incref(value.holder);
@@ -124,7 +117,8 @@ static int take_field(nghttp2_session *session, const nghttp2_frame *frame,
                       void *arg)
 {
     (void)session, (void)frame, (void)flags;
-    struct http2 *http2 = ((struct connection *)arg)->http2;
+    struct connection *connection = arg;
+    struct http2 *http2 = connection->http2;
     struct span name = span_of_rcbuf(name_buffer);
     struct span value = span_of_rcbuf(value_buffer);
     http2->head_size += name.length + value.length;
@@ -136,12 +130,13 @@ static int take_field(nghttp2_session *session, const nghttp2_frame *frame,
         keep_pseudo_field(http2, name, (struct pseudo_value){value, value_buffer});
         return 0;
     }
-    write_request_line(http2);
-    http2->heading->has_priority |= span_equals(name, SPAN("priority"));
+    if (connection->input.length == 0)
+        write_request_line(&connection->input, http2);
+    http2->heading_has_priority |= span_equals(name, SPAN("priority"));
     struct span authority = http2->pseudo[PSEUDO_AUTHORITY].text;
     if (!span_equals(name, SPAN("host")) || !authority.data ||
         !span_equals_nocase(value, authority))
-        append_line(&http2->heading->head_copy, name, SPAN(": "), value, SPAN("\r\n"));
+        append_line(&connection->input, name, SPAN(": "), value, SPAN("\r\n"));
     return 0;
 }
 
@@ -168,22 +163,34 @@ static void answer(struct connection *connection, ph_request *request, int statu
         request_dispatch(request, connection->arrived_at);
 }
 
-static void end_head_text(struct http2 *http2)
+/* Makes a request of the header block that has just ended. Returns NULL without memory. */
+static ph_request *open_request(struct connection *connection)
 {
-    write_request_line(http2);
-    buffer_append(&http2->heading->head_copy, SPAN("\r\n"));
+    struct http2 *http2 = connection->http2;
+    struct buffer *head = &connection->input;
+    if (head->length == 0)
+        write_request_line(head, http2);
+    ph_request *request =
+        buffer_append(head, SPAN("\r\n")) ? request_new(connection, buffer_span(head)) : NULL;
+    if (!request)
+        return NULL;
+    request->stream_id = http2->heading;
+    request->has_priority = http2->heading_has_priority;
+    nghttp2_session_set_stream_user_data(http2->session, request->stream_id, request);
+    list_append(&connection->active, &request->node);
+    http2->open_count++;
     http2_drop_heading(http2);
+    return request;
 }
 
 /* Returns 0, or the status to refuse the request with. */
 static int parse_head(ph_request *request, struct http_framing *framing)
 {
-    struct buffer *text = &request->head_copy;
-    ssize_t length = text->failed ? -503 : request_parse(request, framing);
+    ssize_t length = request_parse(request, framing);
     request->head.version = HTTP_2;
     if (length <= 0)
         return length < 0 ? (int)-length : 400;
-    char first = text->data[request->head.method_text.length + 1];
+    char first = request->head_text[request->head.method_text.length + 1];
     return first == '/' || first == '*' ? 0 : 400; /* only HTTP/1.1's target may name a host */
 }
 
@@ -232,14 +239,13 @@ static int take_frame(nghttp2_session *session, const nghttp2_frame *frame, void
     if (header->type != NGHTTP2_HEADERS && header->type != NGHTTP2_DATA)
         return 0;
     struct http2 *http2 = connection->http2;
-    ph_request *request = http2->heading;
-    bool is_head =
-        header->type == NGHTTP2_HEADERS && request && request->stream_id == header->stream_id;
-    if (is_head)
-        end_head_text(http2);
-    else
-        request = nghttp2_session_get_stream_user_data(session, header->stream_id);
-    if (!request || request->dispatched || (!is_head && !request->has_head))
+    bool is_head = header->type == NGHTTP2_HEADERS && header->stream_id == http2->heading;
+    ph_request *request = is_head
+                              ? open_request(connection)
+                              : nghttp2_session_get_stream_user_data(session, header->stream_id);
+    if (!request)
+        return is_head ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    if (request->dispatched || (!is_head && !request->has_head))
         return 0;
     if (header->flags & NGHTTP2_FLAG_END_STREAM) {
         list_remove(&request->node);
@@ -281,10 +287,10 @@ static int close_stream(nghttp2_session *session, int32_t stream_id, uint32_t er
     struct connection *connection = arg;
     struct http2 *http2 = connection->http2;
     ph_request *request = nghttp2_session_get_stream_user_data(session, stream_id);
+    if (stream_id == http2->heading)
+        http2_drop_heading(http2);
     if (!request)
         return 0;
-    if (request == http2->heading)
-        http2_drop_heading(http2);
     http2->open_count--;
     http2->answering_count -= request->dispatched;
     if (request->responded && request->content_left == 0) {

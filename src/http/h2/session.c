@@ -58,7 +58,7 @@ static void free_http2(struct http2 *http2)
 static void choose_wait(struct connection *connection)
 {
     struct http2 *http2 = connection->http2;
-    enum wait wait = http2->open_count > 0 ? WAIT_REQUEST : WAIT_IDLE;
+    enum wait wait = http2->open_count > 0 || http2->heading ? WAIT_REQUEST : WAIT_IDLE;
     if (http2->answering_count > 0 || connection->stream.flow != FLOW_CLEAR ||
         !list_empty(&connection->unsent))
         wait = WAIT_SEND;
@@ -85,6 +85,8 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
         connection_close(connection);
         return;
     }
+    if (!http2->heading)
+        buffer_free(&connection->input);
     http2_answer_complete(connection);
     /* Framing the answers now, while they are in cache, frees their memory for the next client. */
     if (stream->flow == FLOW_CLEAR)

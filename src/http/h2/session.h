@@ -35,7 +35,8 @@ struct http2 {
     struct http2_memory memory;
 
     /* The header block being received; blocks cannot interleave. */
-    ph_request *heading;
+    int32_t heading; /* its stream, if it opens a request, or 0 */
+    bool heading_has_priority;
     struct pseudo_value {
         struct span text;
         nghttp2_rcbuf *holder;
