@@ -1,6 +1,7 @@
 #include "base/format.h"
 
 #include "base/encoding.h"
+#include "base/scan.h"
 
 #include <stdio.h>
 
@@ -91,17 +92,18 @@ struct words words_count(uint64_t count)
 
 static const char hex_digits[] = "0123456789ABCDEF";
 
-static bool is_plain(uint8_t byte)
+static inline uint64_t mark_escaped(uint64_t word)
 {
-    return byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
+    return mark_below(word, ' ') | mark_equal(word, 0x7f) | mark_non_ascii(word) |
+           mark_equal(word, '"') | mark_equal(word, '\\');
 }
 
 /* Copies the leading bytes that need no escape in either format, and takes them off `text`. */
 static char *put_plain(char *out, struct span *text)
 {
-    size_t count = 0;
-    while (count < text->length && is_plain((uint8_t)text->data[count]))
-        count++;
+    if (text->length == 0)
+        return out;
+    size_t count = (size_t)(scan(text->data, text->data + text->length, mark_escaped) - text->data);
     out = put_span(out, (struct span){text->data, count});
     *text = span_skip(*text, count);
     return out;

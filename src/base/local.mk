@@ -11,6 +11,7 @@ libcore_la_SOURCES += \
 	src/base/outbox.c src/base/outbox.h \
 	src/base/period.c src/base/period.h \
 	src/base/ref.h \
+	src/base/scan.h \
 	src/base/span.h \
 	src/base/table.c src/base/table.h \
 	src/base/thread.c src/base/thread.h \

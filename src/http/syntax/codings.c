@@ -1,5 +1,7 @@
 #include "http/syntax/codings.h"
 
+#include "base/scan.h"
+
 enum { UNLISTED = -1, FULL_WEIGHT = 1000 };
 
 const struct coding_names coding_names[CODING_COUNT] = {
@@ -31,17 +33,34 @@ static int parse_weight(struct span parameter)
     return weight <= FULL_WEIGHT ? weight : 0;
 }
 
+static inline uint64_t mark_separator(uint64_t word)
+{
+    return mark_equal(word, ',') | mark_equal(word, ';');
+}
+
+/* Takes the first item off a list that is not empty, and returns its token. */
+static struct span take_item(struct span *list, struct span *parameter)
+{
+    const char *end = list->data + list->length;
+    const char *at = scan(list->data, end, mark_separator);
+    struct span token = span_trim(span_between(list->data, at));
+    *list = span_between(at < end ? at + 1 : end, end);
+    *parameter = at < end && *at == ';' ? span_cut(list, ',') : (struct span){0};
+    return token;
+}
+
 enum coding coding_choose(struct span accept_encoding, unsigned offered)
 {
     int weights[CODING_COUNT] = {UNLISTED, UNLISTED, UNLISTED, UNLISTED};
     int any = 0;
     while (accept_encoding.length > 0) {
-        struct span parameter = span_cut(&accept_encoding, ',');
-        struct span token = span_trim(span_cut(&parameter, ';'));
+        struct span parameter;
+        struct span token = take_item(&accept_encoding, &parameter);
         if (span_equals(token, SPAN("*")))
             any = parse_weight(parameter);
         if (span_equals_nocase(token, SPAN("x-gzip")))
             token = coding_names[CODING_GZIP].token;
+#pragma GCC unroll 4
         for (enum coding coding = 0; coding < CODING_COUNT; coding++)
             if (span_equals_nocase(token, coding_names[coding].token))
                 weights[coding] = parse_weight(parameter);

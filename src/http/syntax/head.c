@@ -2,9 +2,8 @@
 
 #include "base/bounds.h"
 #include "base/list.h"
+#include "base/scan.h"
 #include "http/syntax/syntax.h"
-
-#include <endian.h>
 
 enum { INCOMPLETE = 0 };
 
@@ -83,20 +82,14 @@ static const char *skip_token(const char *at, const char *end)
     return at;
 }
 
-/* Stops at DEL or a byte below `least`. Tests eight bytes at a time, as most of a head is here. */
-static const char *skip_from(unsigned char least, const char *at, const char *end)
+static inline uint64_t mark_control(uint64_t word)
 {
-    const uint64_t ones = UINT64_MAX / 0xff;
-    for (uint64_t word; end - at >= (ptrdiff_t)sizeof word; at += sizeof word) {
-        memcpy(&word, at, sizeof word);
-        word = le64toh(word);
-        uint64_t stops = ((word - ones * least) | ((word ^ ones * 0x7f) - ones)) & ~word;
-        if (stops & ones * 0x80)
-            return at + __builtin_ctzll(stops & ones * 0x80) / 8;
-    }
-    while (at < end && (unsigned char)*at >= least && *at != 0x7f)
-        at++;
-    return at;
+    return mark_below(word, ' ') | mark_equal(word, 0x7f);
+}
+
+static inline uint64_t mark_control_or_space(uint64_t word)
+{
+    return mark_below(word, ' ' + 1) | mark_equal(word, 0x7f);
 }
 
 static enum http_method method_named(struct span name)
@@ -186,7 +179,7 @@ static ssize_t parse_request_line(struct span bytes, struct http_head *head)
     head->method = method_named(head->method_text);
 
     const char *target = at + 1;
-    at = skip_from(' ' + 1, target, end);
+    at = scan(target, end, mark_control_or_space);
     if (at == end)
         return INCOMPLETE;
     if (at == target || *at != ' ')
@@ -273,7 +266,7 @@ static ssize_t parse_fields(struct parser *parser, struct span bytes)
             if (*at != ':')
                 return -400;
             do
-                at = skip_from(' ', at + 1, end);
+                at = scan(at + 1, end, mark_control);
             while (at < end && *at == '\t');
         }
         if (at == end || (at + 1 == end && *at == '\r'))
