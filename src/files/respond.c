@@ -103,23 +103,25 @@ static struct span lines_from(const struct reply *reply, size_t start)
 /* The lines that a response writes for itself. */
 struct own_lines {
     char *end;
-    char text[sizeof "Content-Encoding: zstd\r\nETag: " + FORM_ETAG_MAX + CONTENT_RANGE_MAX +
-              MULTIPART_TYPE_MAX];
+    char text[sizeof ACCEPT_RANGES_LINE "Content-Encoding: zstd\r\nETag: " + FORM_ETAG_MAX +
+              CONTENT_RANGE_MAX + MULTIPART_TYPE_MAX];
 };
 
-/* Takes the plain file's lines from `start` on, with `etag` in place of its own. */
+/* Takes the plain file's lines from `start` on, with `etag` in place of its own, and without
+ * Accept-Ranges. */
 static struct http_response response_for(const struct reply *reply, int status, size_t start,
                                          struct own_lines *own, struct span etag)
 {
     const struct header_lines *plain = &reply->entry->lines;
     struct span plain_etag = plain->validators.etag;
-    size_t after_etag = (size_t)(plain_etag.data - plain->text) + plain_etag.length + 2;
+    size_t rest = (size_t)(plain_etag.data - plain->text) + plain_etag.length +
+                  strlen("\r\n" ACCEPT_RANGES_LINE);
     own->end = put_span(put_span(put_span(own->end, SPAN("ETag: ")), etag), SPAN("\r\n"));
     return (struct http_response){
         .status = status,
         .fields = {{plain->text + start, plain->etag_start - start},
                    span_between(own->text, own->end),
-                   lines_from(reply, after_etag),
+                   lines_from(reply, rest),
                    reply->fields},
     };
 }
@@ -202,7 +204,9 @@ static void send_form(const struct reply *reply, const struct form *form)
     char etag[FORM_ETAG_MAX];
     struct own_lines own;
     own.end = own.text;
-    if (form->coding != CODING_IDENTITY) {
+    if (form->coding == CODING_IDENTITY) { /* a new range is never of another form */
+        own.end = put_span(own.end, SPAN(ACCEPT_RANGES_LINE));
+    } else {
         validators.etag =
             span_between(etag, put_form_etag(etag, validators.etag, form->coding, form->hash));
         own.end = put_span(own.end, SPAN("Content-Encoding: "));

@@ -75,12 +75,14 @@ static void render_lines(char *out, struct entry *entry, const struct headers *h
     entry->lines.type_end = (uint16_t)(out - start);
     if (headers->gzipped && !rules_set_coding(headers))
         out = put_span(out, SPAN("Content-Encoding: gzip\r\n"));
-    out = put_last_modified(put_span(out, SPAN("Accept-Ranges: bytes\r\n")), entry, now);
+    out = put_last_modified(out, entry, now);
     entry->lines.etag_start = (uint16_t)(out - start);
     char *etag = put_span(out, SPAN("ETag: "));
     out = put_etag(etag, &entry->variants[0]);
     entry->lines.validators.etag = span_between(etag, out);
-    out = put_span(out, varies ? SPAN("\r\nVary: Accept-Encoding\r\n") : SPAN("\r\n"));
+    out = put_span(out, SPAN("\r\n" ACCEPT_RANGES_LINE));
+    if (varies)
+        out = put_span(out, SPAN("Vary: Accept-Encoding\r\n"));
     out = put_span(out, site_default_fields(site_fields));
     entry->lines.plain_end = (uint16_t)((size_t)(out - start) + site_fields->plain_length);
     out = put_span(out, buffer_span(&site_fields->lines));

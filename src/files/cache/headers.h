@@ -5,6 +5,8 @@
 #include "files/site/header_rules.h"
 #include "http/request.h"
 
+#define ACCEPT_RANGES_LINE "Accept-Ranges: bytes\r\n" /* follows the ETag's */
+
 /* What the lines say besides the facts of the file. All zeros is for an entry with no file. */
 struct headers {
     const struct site *site;
