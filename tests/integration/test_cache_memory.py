@@ -62,7 +62,7 @@ def test_full_caches_take_a_quarter_more_and_20_mib_at_most(phased, root):
             for start in range(0, len(in_use), BATCH):
                 ask_for(connection, in_use[start : start + BATCH])
 
-    with daemon.connect() as one, daemon.connect() as two, ThreadPoolExecutor(WORKERS) as pool:
+    with daemon.connect_to_each_worker() as (one, two), ThreadPoolExecutor(WORKERS) as pool:
 
         def large_files_are_sealed():
             for connection, path in product((one, two), large):

@@ -155,6 +155,7 @@ def meanwhile(action):
 @pytest.mark.parametrize("size", [1000, 3 * MIB])
 def test_a_growing_log_is_never_cut(daemon, module_phased, big, size):
     path = put(module_phased.root / f"log-{size}", big[:size])
+    let_changes_show()
     with meanwhile(lambda: (append(path), time.sleep(0.0001))), fetcher(daemon) as fetch:
         for _ in range(12):
             response = fetch(f"/{path.name}")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from fetchers import let_changes_show
 from harness import Connection, tls_client, wait_until, write_file
 from http2_client import (
     END_HEADERS,
@@ -458,6 +459,7 @@ def test_a_client_that_leaves_a_blocked_stream_is_let_go(phased, certificate):
 
 def test_a_file_cut_short_resets_only_its_stream(module_phased, daemon):
     path = write_file(module_phased.root / "shrinks.bin", BIG * 4)
+    let_changes_show()
     with Http2(daemon.tls_port, window=10) as client:
         stream = client.start("/shrinks.bin")
         client.wait(lambda: client.streams[stream].body)
