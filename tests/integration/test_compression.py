@@ -182,7 +182,9 @@ def test_a_new_range_is_of_the_plain_file(phased, root, has_sibling):
     if has_sibling:
         write_file(root / "app.js.gz", pack(TEXT, "gzip"))
     daemon = phased()
-    compressed(daemon, "/app.js")
+    assert compressed(daemon, "/app.js").headers["Accept-Ranges"] is None
+    for accepted in ({}, {"Accept-Encoding": "identity"}):
+        assert daemon.get("/app.js", accepted).headers.get_all("Accept-Ranges") == ["bytes"]
     response = daemon.get("/app.js", {**BROWSER, "Range": "bytes=90000-90009"})
     assert (response.status, response.body) == (206, TEXT[90000:90010])
     assert response.headers["Content-Encoding"] is None
