@@ -259,12 +259,6 @@ void respond_with_file(struct files *files, ph_request *request, const struct en
     struct form plain = form_of_variant(&entry->variants[0]);
     bool negotiates =
         (entry->siblings | entry->compressible) && head->fields[FIELD_ACCEPT_ENCODING].data;
-    if (!negotiates && !conditions_present(head) && !head->fields[FIELD_RANGE].data) {
-        send_whole(
-            &reply, &plain,
-            &(struct http_response){.status = 200, .fields = {lines_from(&reply, 0), fields}});
-        return;
-    }
     struct span held = form_held(&reply);
     if (held.data)
         send_not_modified(&reply, held);

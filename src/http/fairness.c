@@ -203,8 +203,7 @@ static size_t memory_of_requests(const struct list *requests)
     size_t bytes = 0;
     list_each (node, requests) {
         const ph_request *request = request_of(node);
-        bytes += sizeof *request + request->head_length +
-                 request->joined_fields.capacity;
+        bytes += sizeof *request + request->head_length + request->joined_fields.capacity;
         bytes += request->stream_id ? NGHTTP2_STREAM_BYTES : 0;
         bytes += request->source ? SOURCE_BYTES : 0;
         if (request->piece.is_private)

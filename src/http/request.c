@@ -31,8 +31,8 @@ ph_request *request_new(struct connection *connection, struct span head)
 
 static void request_free(ph_request *request)
 {
-    struct buffer *buffers[] = {&request->joined_fields, &request->strings,
-                                &request->body, &request->added_fields};
+    struct buffer *buffers[] = {&request->joined_fields, &request->strings, &request->body,
+                                &request->added_fields};
     for (size_t i = 0; i < COUNT_OF(buffers); i++)
         if (buffers[i]->capacity > 0)
             free(buffers[i]->data);

@@ -18,7 +18,9 @@
 struct version {
     struct stamp stamp;
     struct edges edges;
-    uint64_t whole_hash; /* or 0. With it, a read of the whole file need not hash as it goes */
+    /* Or 0. With it, a read of the whole file need not hash as it goes, which takes 18% more CPU.
+     */
+    uint64_t whole_hash;
 };
 
 struct position {

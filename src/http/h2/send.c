@@ -20,7 +20,7 @@ static nghttp2_nv field_with_static_name(struct span name, struct span value)
     return field;
 }
 
-/* Takes the first of the lines. */
+/* Takes the first of the lines. The table spares a search, and nghttp2 its copies. */
 static nghttp2_nv take_field(struct span *lines)
 {
     static const struct {

@@ -88,9 +88,6 @@ static void received(struct stream *stream, struct span bytes, uint64_t arrived_
     if (!http2->heading)
         buffer_free(&connection->input);
     http2_answer_complete(connection);
-    /* Framing the answers now, while they are in cache, frees their memory for the next client. */
-    if (stream->flow == FLOW_CLEAR)
-        http2_fill(stream);
     size_t queued = nghttp2_session_get_outbound_queue_size(http2->session);
     if (queued > http2->open_count + CONTROL_FRAMES_MAX && stream->input != INPUT_PAUSED) {
         count_hit(server, HIT_OUTPUT);

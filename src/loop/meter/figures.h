@@ -59,10 +59,6 @@ static inline uint64_t histogram_middle(unsigned bucket)
 /* Records `count` observations of `ns`. */
 static inline void histogram_add(struct histogram *histogram, uint64_t ns, uint64_t count)
 {
-    if (ns == 0) { /* as most of a request's stages are */
-        counter_add(&histogram->buckets[0], count);
-        return;
-    }
     counter_add(&histogram->buckets[histogram_bucket(ns)], count);
     counter_add(&histogram->sum, ns * count);
 }
