@@ -31,6 +31,7 @@ Setting = Callable[[width.Bench], contextlib.AbstractContextManager[width.Bench]
 CONFINE = Path(__file__).with_name("confine.py")
 CROWD, CROWD_DELAY_MS = 60, 400
 LONE_FILES, LONE_DELAY_MS = 5, 20
+ON_SLOW = ("phased", "nginx-copy")
 THREADED = servers.Tuning(nginx="aio threads;")
 
 
@@ -107,9 +108,10 @@ def status_of(port: int, path: str) -> int:
 
 
 @contextlib.contextmanager
-def beside_slow_mount(name: str, bench: width.Bench, delay_ms: int) -> Iterator[tuple[int, Path]]:
+def on_slow_mount(name: str, bench: width.Bench, delay_ms: int) -> Iterator[tuple[int, Path]]:
+    """Gives the server's port, and the log of a mount of its own at /NAME."""
     with (
-        slow_disk.slow_mount(bench.work, bench.root / "slow", delay_ms) as log,
+        slow_disk.slow_mount(bench.work, bench.root / name, delay_ms) as log,
         servers.running(name, bench.work, bench.root, THREADED) as (_, place),
     ):
         yield place.port, log
@@ -117,13 +119,13 @@ def beside_slow_mount(name: str, bench: width.Bench, delay_ms: int) -> Iterator[
 
 def count_round_trips(bench: width.Bench) -> None:
     """For one new file at a time. A close is left out: no client waits for it."""
-    for name in ("phased", "nginx-copy"):
-        with beside_slow_mount(name, bench, LONE_DELAY_MS) as (port, log):
-            status_of(port, "/slow/first.css")
+    for name in ON_SLOW:
+        with on_slow_mount(name, bench, LONE_DELAY_MS) as (port, log):
+            status_of(port, f"/{name}/first.css")
             for kind, suffix in {"16 KiB": "bin", "16 KiB of text": "css", "1 MiB": "iso"}.items():
                 log.write_text("")
                 start = time.monotonic()
-                if any(status_of(port, f"/slow/{n}.{suffix}") != 200 for n in range(LONE_FILES)):
+                if any(status_of(port, f"/{name}/{n}.{suffix}") != 200 for n in range(LONE_FILES)):
                     raise SystemExit(f"{name} failed on the slow mount")
                 took = (time.monotonic() - start) / LONE_FILES * 1e3
                 trips = [line for line in log.read_text().splitlines() if "close " not in line]
@@ -134,21 +136,20 @@ def count_round_trips(bench: width.Bench) -> None:
                 )
 
 
+def time_crowd(name: str, port: int) -> str:
+    start = time.monotonic()
+    paths = [f"/{name}/{n}.css" for n in range(CROWD)]
+    with ThreadPoolExecutor(CROWD) as pool:
+        failed = sum(status != 200 for status in pool.map(partial(status_of, port), paths))
+    return f"{name:10} {failed} of {CROWD} failed, in {time.monotonic() - start:.1f} s"
+
+
 def count_refusals(bench: width.Bench) -> None:
-    """Many clients at once, each for a new text file, from a mount that is very slow."""
-    for name in ("phased", "nginx-copy"):
-        with (
-            beside_slow_mount(name, bench, CROWD_DELAY_MS) as (port, _),
-            ThreadPoolExecutor(CROWD) as pool,
-        ):
-            start = time.monotonic()
-            paths = [f"/slow/{n}.css" for n in range(CROWD)]
-            failed = sum(status != 200 for status in pool.map(partial(status_of, port), paths))
-            print(
-                f"{'slow-mount-60':18} {f'{CROWD_DELAY_MS} ms a trip':15} {name:10} {failed} of"
-                f" {CROWD} failed, in {time.monotonic() - start:.1f} s",
-                flush=True,
-            )
+    """Many clients at once, each for a new text file. The servers mostly wait, so they overlap."""
+    with contextlib.ExitStack() as stack:
+        ports = [stack.enter_context(on_slow_mount(n, bench, CROWD_DELAY_MS))[0] for n in ON_SLOW]
+        for line in stack.enter_context(ThreadPoolExecutor()).map(time_crowd, ON_SLOW, ports):
+            print(f"{'slow-mount-60':18} {f'{CROWD_DELAY_MS} ms a trip':15} {line}", flush=True)
 
 
 def main() -> None:
