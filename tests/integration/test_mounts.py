@@ -115,6 +115,19 @@ def test_a_hung_mount_takes_nothing_else_with_it(phased, root, mounts):
     assert [answer(connection).body for connection in waiting] == list(wanted.values())
 
 
+def test_a_local_root_is_served_after_a_reload_while_mounts_hang(phased, root, mounts):
+    """A worker then has to find out again that the root is local."""
+    mount = mounts.slow(root / "hung")
+    write_file(root / "file", "local")
+    daemon = phased("--workers", 1, "--pool-threads", 2, prefix=mounts.enter)
+    with hung(mount):
+        waiting = ask(daemon, "/hung/a.bin")
+        wait_until(lambda: jobs(daemon, "file load"))
+        assert daemon.admin("/reload", body="").status == 200
+        assert daemon.get("/file").text == "local"
+    assert answer(waiting).body == BIN
+
+
 def test_a_hung_root_takes_no_other_site_with_it(phased, root, folder, mounts):
     mount = mounts.slow(folder / "remote")
     write_file(root / "file", "local")

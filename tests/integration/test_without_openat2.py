@@ -25,6 +25,7 @@ from test_mounts import (
     test_a_hung_mount_takes_nothing_else_with_it,
     test_a_hung_root_takes_no_other_site_with_it,
     test_a_local_mount_shows_at_once_and_then_needs_no_pool,
+    test_a_local_root_is_served_after_a_reload_while_mounts_hang,
     test_a_root_that_moves_to_a_hung_mount_takes_no_other_site_with_it,
     test_clients_may_leave_while_their_reads_hang,
     test_requests_for_one_cold_file_share_a_load,

@@ -50,13 +50,24 @@ void lanes_plan(struct lanes *lanes, struct finding *finding, const struct folde
         finding->mount = lanes->remote_roots[slot].mount;
     else if (nearest)
         finding->mount = nearest->mount;
+    bool may_be_local = !finding->crossed && !(finding->mount && finding->mount->remote);
+    bool goes_ahead =
+        may_be_local && disk_lane_is_full(lanes->folders->descriptors->queues, finding->lane);
+    if (goes_ahead)
+        finding->lane = NO_LANE;
+    finding->lookup.local_root = goes_ahead || (finding->lane == NO_LANE && !disk_has_openat2());
 }
 
 bool lanes_review(struct lanes *lanes, struct finding *finding)
 {
     if (finding->crossed)
         return false;
-    if (lookup_error(&finding->lookup) == -EXDEV) {
+    struct lookup *lookup = &finding->lookup;
+    bool stopped = lookup_error(lookup) == -EXDEV;
+    if (stopped && lookup->local_root && !lookup->root.exists) {
+        lookup->local_root = false;
+        finding->lane = lane_of(lookup->tree, SPAN(""));
+    } else if (stopped) {
         finding->crossed = true;
         finding->lane = lane_beyond(finding);
     } else if (finding->lane != NO_LANE) {
@@ -64,5 +75,5 @@ bool lanes_review(struct lanes *lanes, struct finding *finding)
         lanes->remote_roots[slot].lane = finding->lane;
         lanes->remote_roots[slot].mount = finding->mount;
     }
-    return finding->crossed;
+    return stopped;
 }

@@ -121,7 +121,6 @@ static void search(struct disk_job *job)
         compress_gains(site_media_type(lookup->tree->site, finding->path), COMPRESS_FILE_MIN);
     lookup->mount = finding->mount;
     lookup->asked_before = finding->was_cached;
-    lookup->local_root = finding->lane == NO_LANE && !disk_has_openat2();
     lookup_from_root(lookup, finding->crossed);
     if (!finding->crossed &&
         (lookup_error(lookup) == -EXDEV || finding->lane != NO_LANE || !finding->mount))

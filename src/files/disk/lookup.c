@@ -325,11 +325,22 @@ static bool is_surely_missing(const struct search *search)
            stamp_take(search->folder_fd, &now) == 0 && stamp_holds(&lookup->folder.stamp, &now);
 }
 
+/* Where the loop resolves the root with openat2, the kernel has the last word here too. */
+static int open_root(const struct lookup *lookup, bool may_cross)
+{
+    if (lookup->local_root && !may_cross) {
+        int fd = disk_open_root(lookup->tree->folder, DISK_LOCAL);
+        if (fd == -EXDEV || !disk_has_openat2())
+            return fd;
+        disk_close(fd);
+    }
+    return disk_open_root(lookup->tree->folder, 0);
+}
+
 /* Returns false if it found nothing and that is worth a second look. */
 static bool search_from_root(struct lookup *lookup, bool may_cross)
 {
-    int root_fd =
-        disk_open_root(lookup->tree->folder, lookup->local_root && !may_cross ? DISK_LOCAL : 0);
+    int root_fd = open_root(lookup, may_cross);
     struct search search = {lookup, root_fd, root_fd, may_cross ? 0 : DISK_ONE_MOUNT, ""};
     begin(lookup);
     lookup->folder.exists = false;

@@ -42,6 +42,11 @@ static const struct disk_job *obstacle(const struct disk_queues *queues, uint64_
     return in_all >= larger(1, threads * 3 / 4) ? latest : NULL;
 }
 
+bool disk_lane_is_full(const struct disk_queues *queues, uint64_t lane)
+{
+    return lane != NO_LANE && obstacle(queues, lane);
+}
+
 int disk_job_admit(const struct disk_queues *queues, uint64_t lane)
 {
     const struct disk_job *ahead = lane == NO_LANE ? NULL : obstacle(queues, lane);
@@ -121,7 +126,7 @@ int disk_job_submit(struct disk_queues *queues, struct disk_job *job,
     job->kind = kind;
     job->queues = queues;
     job->lane = lane;
-    job->waits_for_lane = lane != NO_LANE && obstacle(queues, lane);
+    job->waits_for_lane = disk_lane_is_full(queues, lane);
     int err = 0;
     if (job->waits_for_lane) {
         list_append(&queues->waiting, &job->node);

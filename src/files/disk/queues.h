@@ -45,6 +45,8 @@ struct disk_job {
 };
 
 void disk_queues_init(struct disk_queues *queues, struct files_context *context);
+/* Whether a job in that lane would have to wait for others. */
+bool disk_lane_is_full(const struct disk_queues *queues, uint64_t lane);
 /* Whether new work is welcome: 0, -EBUSY if the queue is full, or -ETIMEDOUT if the lane hangs. */
 int disk_job_admit(const struct disk_queues *queues, uint64_t lane);
 /* Returns 0 or -EAGAIN. */
