@@ -177,7 +177,7 @@ def test_files_keep_to_their_share_of_descriptors(phased, root, workers):
     daemon = phased("--workers", workers, prefix=["prlimit", f"--nofile={limit}"])
     room = limit - limit // 8 - 64 - 8 * workers
     with ExitStack() as stack:
-        clients = [stack.enter_context(daemon.connect()) for _ in range(workers)]
+        clients = stack.enter_context(daemon.connect_to_each_worker())
         for _ in range(3):
             let_changes_show()
             for client, number in product(clients, range(limit)):
@@ -199,12 +199,14 @@ def test_a_flood_of_missing_paths_evicts_no_file(phased, root, pattern):
         fetch("/file")
         for number in range(1000):
             assert fetch(pattern.format(number).replace("é", "%C3%A9")).status == 404
+            if number == 10:
+                wait_until(lambda: jobs(daemon, "folder list"))
         assert daemon.metrics().sum("phased_cache_bytes") < 20_000
         loads = lookups(daemon, "pool") + lookups(daemon, "kernel")
         assert fetch("/file").text == "content"
         assert lookups(daemon, "pool") + lookups(daemon, "kernel") == loads
     if pattern.isascii():  # a listing of the folder answered for most
-        assert jobs(daemon, "folder list") > 0 and loads < 500
+        assert loads < 500
 
 
 @pytest.mark.parametrize("size", [10, 100_000, SMALL_FILE_MAX + 1])

@@ -93,8 +93,8 @@ def test_a_replacement_of_equal_size_and_mtime_shows(phased, root, certificate, 
     paths = [f"/{change.__name__}/{name}" for change, name in CHANGES.items()]
     daemon = phased("--workers", 1, tls=certificate)
     with fetcher(daemon, protocol) as fetch:
-        before = warm(fetch, paths)
-        assert lookups(daemon, "revalidated") > 0
+        wait_until(lambda: warm(fetch, paths) and lookups(daemon, "revalidated") > 0)
+        before = [fetch(path) for path in paths]
         for change in CHANGES:
             change(root / change.__name__, b"n" * size)
         let_changes_show()
