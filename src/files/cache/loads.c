@@ -345,21 +345,6 @@ static int look_up(struct loads *loads, const struct tree *tree, struct span pat
     return start(loads, &finding, &result->load);
 }
 
-/* An entry that is due for a check has mostly left the CPU's cache too. What is needed after the
- * check can come back while the kernel makes it. GCC would drop a call that only prefetches. */
-__attribute__((always_inline)) static inline void prefetch_for_answer(const struct entry *entry)
-{
-    __builtin_prefetch(entry->used.prev);
-    __builtin_prefetch(entry->used.next);
-    __builtin_prefetch(entry->holding.prev);
-    __builtin_prefetch(entry->holding.next);
-    if (entry->variant_count == 0)
-        return;
-    __builtin_prefetch(entry->variants[0].descriptor);
-    __builtin_prefetch(entry->variants[0].content.owner);
-    __builtin_prefetch(entry->lines.text + entry->lines.etag_start);
-}
-
 bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at)
 {
     if (asked_at < entry->fresh_until) {
@@ -369,7 +354,6 @@ bool load_confirm(struct loads *loads, struct entry *entry, uint64_t asked_at)
         return true;
     }
     uint64_t now = larger(asked_at, loop_now(loads->context->loop));
-    prefetch_for_answer(entry);
     if (entry->doubted_at == now || !entry_revalidate(loads->folders, entry, now)) {
         entry->doubted_at = now;
         return false;

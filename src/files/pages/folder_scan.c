@@ -81,8 +81,7 @@ static int follow_link(struct scanner *scanner, const char *name, struct stat *s
 {
     int fd = disk_open(scanner->fd, name, DISK_PATH);
     if (fd == -EXDEV || fd == -ENOSYS)
-        fd = tree_open(scanner->tree, tree_path(scanner->tree, path_to(scanner, span_of(name))),
-                       DISK_PATH);
+        fd = tree_open(scanner->tree, tree_path(scanner->tree, path_to(scanner, span_of(name))), DISK_PATH);
     int err = fd < 0 ? fd : fstat(fd, status) ? -errno : 0;
     disk_close(fd);
     return err;
@@ -243,8 +242,7 @@ static void fill_orders(struct folder_scan *scan, const struct sorter *sorter)
     for (enum listing_key key = BY_NAME + 1; key < LISTING_KEYS; key++) {
         for (size_t i = 0; i < scan->count; i++) {
             struct listing_row row = row_at(scan, i);
-            sorter->keys[i] =
-                key == BY_SIZE ? row.size : (uint64_t)row.modified - (uint64_t)INT64_MIN;
+            sorter->keys[i] = key == BY_SIZE ? row.size : (uint64_t)row.modified - (uint64_t)INT64_MIN;
         }
         uint32_t *order = scan->orders + key * scan->count;
         memcpy(order, scan->orders, scan->count * sizeof *order);
