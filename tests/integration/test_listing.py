@@ -152,7 +152,8 @@ def test_random_names_sizes_and_dates_sort(phased, root):
     starts = ["x", "a-long-common-start", "1a" * 50]
     names = {dice.choice(starts) + "".join(dice.choices(parts, k=n % 6)) for n in range(1500)}
     names |= {"1a" * 127 + "1", "1a" * 127 + "2", "0" * 255, "9" * 255}
-    files = {name: (dice.choice([0, 255, 256, 2**33]), dice.randrange(-9, 9) << 24) for name in sorted(names)}
+    sizes = [0, 255, 256, 2**33]
+    files = {name: (dice.choice(sizes), dice.randrange(-9, 9) << 24) for name in sorted(names)}
     for name, (size, date) in files.items():
         os.truncate(write_file(root / name, ""), size)
         os.utime(root / name, (0, date))

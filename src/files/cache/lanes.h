@@ -2,8 +2,8 @@
  *
  * A lookup first runs outside any lane, and stops at a mount point or an absolute link. It then
  * runs again in a lane named after that place. A root that is not known to be local is a lane too.
- * But a local one must not wait behind mounts that hang: while that lane is full, a lookup goes ahead
- * outside it, and stops short of the root if that is remote. */
+ * But a local one must not wait behind mounts that hang: while that lane is full, a lookup goes
+ * ahead outside it, and stops short of the root if that is remote. */
 #pragma once
 
 #include "files/cache/entry.h"

@@ -112,8 +112,10 @@ static int start(struct reading *reading, uint64_t lane)
     struct reading_value *value = calloc(1, reading->kind->value_size);
     if (!value)
         return -ENOMEM;
-    *value = (struct reading_value){
-        .ref = {1, free_value}, .kind = reading->kind, .readings = reading->readings, .job = &reading->job};
+    *value = (struct reading_value){.ref = {1, free_value},
+                                    .kind = reading->kind,
+                                    .readings = reading->readings,
+                                    .job = &reading->job};
     ref_hold(&queues->context->ref);
     reading->next_value = value;
     reading->known_hash = reading->value ? reading->value->hash : 0;
@@ -161,7 +163,8 @@ static struct reading *find_or_add(struct readings *readings, const struct readi
 
 static bool hangs(const struct reading *reading, uint64_t now)
 {
-    return reading->pending && now > reading->began_at + DISK_TIMEOUT && disk_job_is_stuck(&reading->job, now - DISK_TIMEOUT);
+    return reading->pending && now > reading->began_at + DISK_TIMEOUT &&
+           disk_job_is_stuck(&reading->job, now - DISK_TIMEOUT);
 }
 
 int reading_get(struct readings *readings, const struct reading_kind *kind, const struct site *site,

@@ -15,7 +15,7 @@ struct mount {
     /* For lookup.c: whether a precompressed sibling was ever found, and the lookups until then. */
     atomic_bool has_siblings;
     atomic_uint lookups;
-    char name[];      /* such as "/srv/www/archive (fuse)" */
+    char name[]; /* such as "/srv/www/archive (fuse)" */
 };
 
 /* The mount that statx described, with STATX_MNT_ID where the kernel has it. NULL if there is no

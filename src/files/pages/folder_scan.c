@@ -1,6 +1,5 @@
 #include "files/pages/folder_scan.h"
 
-#include "base/bounds.h"
 #include "files/disk/open.h"
 #include "files/pages/sorting.h"
 #include "files/site/path.h"
@@ -12,13 +11,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { BATCH = 16 }; /* names between two signs of progress */
+enum { PROGRESS_EVERY = 16 }; /* names */
 
 struct row {
-    uint64_t size; /* until it has been examined, the inode number */
+    uint64_t size;
     int64_t modified;
-    uint32_t name_at;
-    uint16_t is_folder, is_left_out;
+    uint32_t name_at, is_folder;
 };
 
 struct scanner {
@@ -29,21 +27,13 @@ struct scanner {
     char path[CLEAN_PATH_MAX + NAME_MAX]; /* of the folder, and then the name in hand */
 };
 
-static struct row *rows_of(const struct folder_scan *scan)
-{
-    return (struct row *)(void *)scan->rows.data;
-}
+static const struct stat undated_folder = {.st_mode = S_IFDIR};
 
 static struct listing_row row_at(const struct folder_scan *scan, size_t number)
 {
-    const struct row *row = &rows_of(scan)[number];
+    const struct row *row = (const struct row *)(const void *)scan->rows.data + number;
     return (struct listing_row){scan->names.data + row->name_at, row->size, row->modified,
                                 row->is_folder};
-}
-
-static const char *name_of(const void *scan, uint32_t row)
-{
-    return row_at(scan, row).name;
 }
 
 struct listing_row folder_scan_row(const struct folder_scan *scan, struct listing_view view,
@@ -55,15 +45,18 @@ struct listing_row folder_scan_row(const struct folder_scan *scan, struct listin
     return row_at(scan, scan->orders[view.key * scan->count + position]);
 }
 
-static int add_row(struct folder_scan *scan, struct span name, uint64_t size, bool is_folder)
+static int add_row(struct folder_scan *scan, struct span name, const struct stat *status)
 {
-    const struct row row = {size, 0, (uint32_t)scan->names.length, is_folder, false};
+    bool is_folder = S_ISDIR(status->st_mode);
+    const struct row row = {is_folder ? 0 : (uint64_t)status->st_size, status->st_mtime,
+                            (uint32_t)scan->names.length, is_folder};
     size_t bytes = sizeof row + name.length + 1 + LISTING_KEYS * sizeof *scan->orders;
     if (scan->value.bytes + bytes > SCAN_BYTES_MAX)
         return -EFBIG;
     if (!reading_charge(&scan->value, bytes))
         return -ENOMEM;
     scan->count++;
+    scan->folder_count += is_folder;
     buffer_append(&scan->names, name);
     return buffer_append(&scan->names, SPAN("\0")) &&
                    buffer_append(&scan->rows, (struct span){(const char *)&row, sizeof row})
@@ -71,17 +64,13 @@ static int add_row(struct folder_scan *scan, struct span name, uint64_t size, bo
                : -ENOMEM;
 }
 
-static struct span path_to(struct scanner *scanner, struct span name)
-{
-    return span_between(scanner->path, put_span(scanner->path + scanner->folder_length, name));
-}
-
 /* Most links stay within their folder, which the kernel can tell in one call. */
-static int follow_link(struct scanner *scanner, const char *name, struct stat *status)
+static int follow_link(const struct scanner *scanner, struct span path, const char *name,
+                       struct stat *status)
 {
     int fd = disk_open(scanner->fd, name, DISK_PATH);
     if (fd == -EXDEV || fd == -ENOSYS)
-        fd = tree_open(scanner->tree, tree_path(scanner->tree, path_to(scanner, span_of(name))), DISK_PATH);
+        fd = tree_open(scanner->tree, tree_path(scanner->tree, path), DISK_PATH);
     int err = fd < 0 ? fd : fstat(fd, status) ? -errno : 0;
     disk_close(fd);
     return err;
@@ -108,84 +97,27 @@ static bool is_remote_mount(int folder, const char *name)
 }
 
 /* A name that cannot be looked at is left out, unless that is for want of something. */
-static int examine(struct scanner *scanner, struct row *row)
+static int consider(struct scanner *scanner, const struct dirent *entry)
 {
-    const char *name = scanner->scan->names.data + row->name_at;
-    row->size = 0;
-    if (row->is_folder && is_remote_mount(scanner->fd, name))
+    const char *name = entry->d_name;
+    const struct tree *tree = scanner->tree;
+    struct span path = span_between(
+        scanner->path, put_span(scanner->path + scanner->folder_length, span_of(name)));
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || path.length + 2 > CLEAN_PATH_MAX ||
+        site_hides(tree->site, path) || site_tree(tree->site, path) != tree)
         return 0;
+    if (entry->d_type == DT_DIR && is_remote_mount(scanner->fd, name))
+        return add_row(scanner->scan, span_of(name), &undated_folder);
     struct stat status;
     int err =
         fstatat(scanner->fd, name, &status, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) ? -errno : 0;
     if (!err && S_ISLNK(status.st_mode))
-        err = follow_link(scanner, name, &status);
-    row->is_left_out = err || !may_serve(scanner->fd, name, status.st_mode);
+        err = follow_link(scanner, path, name, &status);
     if (err)
         return err == -ENOMEM || err == -EMFILE || err == -ENFILE ? err : 0;
-    row->is_folder = S_ISDIR(status.st_mode);
-    row->size = row->is_folder ? 0 : (uint64_t)status.st_size;
-    row->modified = status.st_mtime;
-    return 0;
-}
-
-static void begin_batch(struct folder_scan *scan, const uint32_t *order, size_t count)
-{
-    disk_job_note_progress(scan->value.job);
-    for (size_t i = 0; i < count; i++)
-        __builtin_prefetch(name_of(scan, order[i]));
-}
-
-/* In order of inode, neighbours share blocks on disk and pages in the kernel's memory. */
-static int examine_all(struct scanner *scanner)
-{
-    struct folder_scan *scan = scanner->scan;
-    struct sorter sorter = {0};
-    uint32_t *order = calloc(scan->count + 1, sizeof *order);
-    int err = order && sorter_init(&sorter, scan->count) ? 0 : -ENOMEM;
-    for (uint32_t row = 0; !err && row < scan->count; row++) {
-        order[row] = row;
-        sorter.keys[row] = rows_of(scan)[row].size;
-    }
-    if (!err)
-        sort_by_key(&sorter, order, scan->count);
-    sorter_destroy(&sorter);
-    for (size_t i = 0; !err && i < scan->count; i++) {
-        if (i % BATCH == 0)
-            begin_batch(scan, order + i, smaller(scan->count - i, BATCH));
-        err = examine(scanner, &rows_of(scan)[order[i]]);
-    }
-    free(order);
-    return err;
-}
-
-static void drop_left_out(struct folder_scan *scan)
-{
-    size_t count = scan->count;
-    scan->count = scan->names.length = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct row row = rows_of(scan)[i];
-        if (row.is_left_out)
-            continue;
-        size_t size = strlen(scan->names.data + row.name_at) + 1;
-        memmove(scan->names.data + scan->names.length, scan->names.data + row.name_at, size);
-        row.name_at = (uint32_t)scan->names.length;
-        scan->names.length += size;
-        rows_of(scan)[scan->count++] = row;
-    }
-    scan->rows.length = scan->count * sizeof(struct row);
-}
-
-static int consider(struct scanner *scanner, const struct dirent *entry)
-{
-    const struct tree *tree = scanner->tree;
-    struct span name = span_of(entry->d_name);
-    if (name.length > NAME_MAX || span_equals(name, SPAN(".")) || span_equals(name, SPAN("..")))
-        return 0;
-    struct span path = path_to(scanner, name);
-    if (path.length + 2 > CLEAN_PATH_MAX || site_hides(tree->site, path) ||
-        site_tree(tree->site, path) != tree)
-        return 0;
-    return add_row(scanner->scan, name, entry->d_ino, entry->d_type == DT_DIR);
+    return may_serve(scanner->fd, name, status.st_mode)
+               ? add_row(scanner->scan, span_of(name), &status)
+               : 0;
 }
 
 static int read_names(struct folder_scan *scan, const struct tree *tree, struct span path)
@@ -201,8 +133,8 @@ static int read_names(struct folder_scan *scan, const struct tree *tree, struct 
     struct scanner scanner = {.scan = scan, .tree = tree, .fd = fd, .folder_length = path.length};
     put_span(scanner.path, path);
     int err = 0;
-    for (size_t i = 0; !err; i++) {
-        if (i % BATCH == 0)
+    for (size_t seen = 0; !err; seen++) {
+        if (seen % PROGRESS_EVERY == 0)
             disk_job_note_progress(scan->value.job);
         errno = 0;
         const struct dirent *entry = readdir(folder);
@@ -210,10 +142,8 @@ static int read_names(struct folder_scan *scan, const struct tree *tree, struct 
             err = -errno;
             break;
         }
-        err = consider(&scanner, entry);
+        err = strlen(entry->d_name) > NAME_MAX ? 0 : consider(&scanner, entry);
     }
-    if (!err && !(err = examine_all(&scanner)))
-        drop_left_out(scan);
     closedir(folder);
     return err;
 }
@@ -224,15 +154,18 @@ static int add_aliases(struct folder_scan *scan, const struct site *site, struct
     int err = 0;
     for (const struct tree *alias = site->aliases; !err && alias; alias = alias->next)
         if (span_equals(path_folder(alias->prefix), path))
-            err = add_row(scan, path_name(alias->prefix), 0, true);
+            err = add_row(scan, path_name(alias->prefix), &undated_folder);
     return err;
+}
+
+static const char *name_of(const void *scan, uint32_t row)
+{
+    return row_at(scan, row).name;
 }
 
 /* Rows of the same size or date stay in order of name. */
 static void fill_orders(struct folder_scan *scan, const struct sorter *sorter)
 {
-    for (size_t row = 0; row < scan->count; row++)
-        scan->folder_count += row_at(scan, row).is_folder;
     size_t folders = scan->folder_count;
     size_t next[2] = {folders, 0};
     for (uint32_t row = 0; row < scan->count; row++)
@@ -242,7 +175,8 @@ static void fill_orders(struct folder_scan *scan, const struct sorter *sorter)
     for (enum listing_key key = BY_NAME + 1; key < LISTING_KEYS; key++) {
         for (size_t i = 0; i < scan->count; i++) {
             struct listing_row row = row_at(scan, i);
-            sorter->keys[i] = key == BY_SIZE ? row.size : (uint64_t)row.modified - (uint64_t)INT64_MIN;
+            sorter->keys[i] =
+                key == BY_SIZE ? row.size : (uint64_t)row.modified - (uint64_t)INT64_MIN;
         }
         uint32_t *order = scan->orders + key * scan->count;
         memcpy(order, scan->orders, scan->count * sizeof *order);
@@ -253,13 +187,15 @@ static void fill_orders(struct folder_scan *scan, const struct sorter *sorter)
 
 static int sort(struct folder_scan *scan)
 {
-    struct sorter sorter = {.name_of = name_of, .rows = scan};
+    struct sorter sorter = {calloc(scan->count + 1, sizeof *sorter.keys),
+                            calloc(scan->count + 1, sizeof *sorter.spare), name_of, scan};
     scan->orders = calloc(LISTING_KEYS * scan->count + 1, sizeof *scan->orders);
-    if (!scan->orders || !sorter_init(&sorter, scan->count))
-        return -ENOMEM;
-    fill_orders(scan, &sorter);
-    sorter_destroy(&sorter);
-    return 0;
+    bool has_memory = scan->orders && sorter.keys && sorter.spare;
+    if (has_memory)
+        fill_orders(scan, &sorter);
+    free(sorter.keys);
+    free(sorter.spare);
+    return has_memory ? 0 : -ENOMEM;
 }
 
 /* So that a response can say its length, and HTTP/1.0 clients and HEAD need nothing special. */

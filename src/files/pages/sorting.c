@@ -4,21 +4,8 @@
 
 #include <endian.h>
 #include <limits.h>
-#include <stdlib.h>
 
 enum { FEW = 40, KEY_BYTES = sizeof(uint64_t), SORT_TEXT_MAX = 3 * (NAME_MAX + 1) + KEY_BYTES };
-
-bool sorter_init(struct sorter *sorter, size_t count)
-{
-    sorter->keys = calloc(count + 1, sizeof *sorter->keys + sizeof *sorter->spare);
-    sorter->spare = sorter->keys ? (uint32_t *)(sorter->keys + count) : NULL;
-    return sorter->keys != NULL;
-}
-
-void sorter_destroy(struct sorter *sorter)
-{
-    free(sorter->keys);
-}
 
 static void sort_few(const uint64_t *keys, uint32_t *order, size_t count)
 {
