@@ -206,6 +206,20 @@ def test_verdicts_are_remembered_until_the_file_changes(phased, root, folder):
         daemon.wait_for_log("users: No such file")
 
 
+def test_every_user_of_a_large_file_is_remembered(phased, root, folder):
+    write_file(root / "index.html", "home")
+    names = [f"user{number}" for number in range(9000)]
+    ending = password_line("ann", "secret", "-s").removeprefix("ann")
+    users = write_file(folder / "users", "".join(name + ending for name in names))
+    daemon = phased("--workers", 1, "--auth-file", users)
+    with daemon.connect() as connection:
+        for start in (*range(0, len(names), 100), 0):
+            for name in names[start : start + 100]:
+                ask_without_waiting(connection, login(name, "secret"))
+            assert {connection.read_response().status for _ in range(100)} == {200}
+    assert jobs(daemon, "password check") == len(names)
+
+
 def test_guesses_are_bounded_and_wait_behind_other_addresses(phased, root, folder):
     write_file(root / "index.html", "home")
     lines = [password_line(user, "secret", "-B", "-C", 10) for user in ("ann", "bob")]

@@ -7,7 +7,8 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-enum { RIGHT_VERDICTS_MAX = 8192, WRONG_VERDICTS_MAX = 256 };
+/* Beyond one for each user: the same password can be sent in more than one way. */
+enum { RIGHT_VERDICTS_SPARE = 1024, WRONG_VERDICTS_MAX = 256 };
 
 struct user {
     struct span name, hash;
@@ -156,7 +157,8 @@ void verdict_settle(struct users *users, struct verdict *verdict, int outcome)
         ph_promise_resolve(promise, NULL);
         struct verdicts *kept = verdict->right ? &users->right : &users->wrong;
         list_append(&kept->by_age, &verdict->by_age);
-        if (kept->count < (verdict->right ? RIGHT_VERDICTS_MAX : WRONG_VERDICTS_MAX))
+        size_t most = verdict->right ? users->count + RIGHT_VERDICTS_SPARE : WRONG_VERDICTS_MAX;
+        if (kept->count < most)
             kept->count++;
         else
             forget(users, container_of(list_shift(&kept->by_age), struct verdict, by_age));
