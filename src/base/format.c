@@ -31,15 +31,24 @@ void format_flag(struct buffer *out, const char *prefix, bool flag)
     format_text(out, flag ? "true" : "false");
 }
 
+char *put_utc_second(char *out, time_t second)
+{
+    struct tm fields = {0};
+    gmtime_r(&second, &fields);
+    return out + strftime(out, UTC_SECOND_MAX, "%FT%T", &fields);
+}
+
+struct words words_time(uint64_t ns_since_epoch)
+{
+    struct words words;
+    char *end = put_utc_second(words.text, (time_t)(ns_since_epoch / NS_PER_S));
+    snprintf(end, sizeof ".000Z", ".%03uZ", (unsigned)(ns_since_epoch / NS_PER_MS % 1000));
+    return words;
+}
+
 void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch)
 {
-    time_t seconds = (time_t)(ns_since_epoch / NS_PER_S);
-    struct tm fields = {0};
-    char text[32] = "";
-    gmtime_r(&seconds, &fields);
-    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", &fields);
-    buffer_printf(out, "%s\"%s.%03uZ\"", prefix, text,
-                  (unsigned)(ns_since_epoch % NS_PER_S / NS_PER_MS));
+    buffer_printf(out, "%s\"%s\"", prefix, words_time(ns_since_epoch).text);
 }
 
 void format_family(struct buffer *out, const char *name, const char *type, const char *help)

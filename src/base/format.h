@@ -24,7 +24,7 @@ static inline void format_seconds(struct buffer *out, const char *prefix, uint64
 }
 
 void format_flag(struct buffer *out, const char *prefix, bool flag);
-/* In quotes, such as "2027-01-02T14:02:07.113Z". */
+/* words_time, in quotes. */
 void format_time(struct buffer *out, const char *prefix, uint64_t ns_since_epoch);
 /* In quotes, valid as both a JSON string and a label value; null for NULL. */
 void format_string(struct buffer *out, const char *prefix, const char *text);
@@ -46,6 +46,13 @@ struct words {
 struct words words_duration(uint64_t us);
 /* Such as "5,323". */
 struct words words_count(uint64_t count);
+/* Such as "2027-01-02T14:02:07.113Z". */
+struct words words_time(uint64_t ns_since_epoch);
+
+enum { UTC_SECOND_MAX = sizeof "2027-01-02T14:02:07" };
+
+/* Writes at most UTC_SECOND_MAX bytes, the last a NUL, and returns the end of the text. */
+char *put_utc_second(char *out, time_t second);
 
 enum { PRINTABLE_GROWTH = 3 };
 

@@ -1,6 +1,7 @@
 #include "daemon/logger.h"
 
 #include "base/clock.h"
+#include "base/format.h"
 #include "base/log.h"
 #include "base/outbox.h"
 
@@ -15,13 +16,7 @@
 #define SD_JOURNAL_SUPPRESS_LOCATION
 #include <systemd/sd-journal.h>
 
-enum {
-    RECORD_MAX = 8192,
-    FIELDS_MAX = 32,
-    TIME_TEXT_MAX = 32,
-    QUEUED_BYTES_MAX = 256 << 10,
-    STOP_PATIENCE_MS = 500
-};
+enum { RECORD_MAX = 8192, FIELDS_MAX = 32, QUEUED_BYTES_MAX = 256 << 10, STOP_PATIENCE_MS = 500 };
 
 static const char message_field[] = "MESSAGE=";
 static bool to_journal, with_fields, queueing;
@@ -77,24 +72,16 @@ static void write_record(int priority, struct span record)
         write_to_stderr(priority, record.data + strlen(message_field));
 }
 
-static char *put_now(char *out)
-{
-    struct timespec now;
-    struct tm fields = {0};
-    clock_gettime(CLOCK_REALTIME, &now);
-    gmtime_r(&now.tv_sec, &fields);
-    out += strftime(out, TIME_TEXT_MAX, "%FT%T", &fields);
-    return out + snprintf(out, TIME_TEXT_MAX, ".%03dZ ", (int)(now.tv_nsec / (long)NS_PER_MS));
-}
-
 /* The journal adds the time and the program's name itself. */
 static char *put_opening(char *out)
 {
     out = put_span(out, span_of(message_field));
     if (to_journal)
         return out;
-    if (with_times)
-        out = put_now(out);
+    if (with_times) {
+        struct words now = words_time(clock_read(CLOCK_REALTIME));
+        out = put_span(put_span(out, span_of(now.text)), SPAN(" "));
+    }
     return put_span(out, SPAN("phased: "));
 }
 

@@ -20,8 +20,8 @@ struct variant {
     bool utf8_page;
 };
 
-/* The plain file's header lines: Content-Type, Content-Encoding, Accept-Ranges, Last-Modified,
- * ETag, Vary, and the site's. Other forms use them with a few changed. */
+/* The plain file's header lines: Content-Type, Content-Encoding, Last-Modified, ETag,
+ * Accept-Ranges, Vary, and the site's. Other forms use them with a few changed. */
 struct header_lines {
     const char *text;
     uint16_t type_end, etag_start, plain_end, secure_end;

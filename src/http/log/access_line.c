@@ -54,9 +54,7 @@ static void set_second(struct access_formatter *formatter, time_t second)
     char *text = formatter->second_text;
     formatter->second = second;
     if (formatter->format == ACCESS_JSON) {
-        struct tm fields = {0};
-        gmtime_r(&second, &fields);
-        formatter->second_length = strftime(text, sizeof formatter->second_text, "%FT%T", &fields);
+        formatter->second_length = (size_t)(put_utc_second(text, second) - text);
         return;
     }
     /* strftime's month follows the locale: turn "02 Jan 2027 07:48:55" into 02/Jan/2027:07:48:55.
