@@ -230,6 +230,7 @@ def test_patterns_mean_what_people_mean(phased, root):
         ("not-found = /404", "not a regular file"),
         ("listen = 127.0.0.1:1\nlisten = localhost:1", "a.conf:3: listen: 127.0.0.1:1 is already"),
         ("listen = 127.0.0.1:1\nadmin = 0.0.0.0:1", "in use by listen = 127.0.0.1:1"),
+        ("listen = unix:/tmp/a.sock\nadmin = unix:/tmp/../tmp//a.sock", "in use by listen = unix:"),
         ("listen = 127.0.0.1:8081", "admin, by default: 127.0.0.1:8081 is already in use"),
     ],
 )

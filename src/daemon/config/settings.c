@@ -6,8 +6,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { NAME_LENGTH_MAX = 48 };
 
@@ -100,12 +102,23 @@ static bool is_wildcard(const struct address *address)
                                              : IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr);
 }
 
+/* The socket does not exist yet, so its folder's identity stands for all ways to spell the path. */
+static bool same_socket_file(struct sockaddr_un a, struct sockaddr_un b)
+{
+    struct stat a_folder, b_folder;
+    return strcmp(basename(a.sun_path), basename(b.sun_path)) == 0 &&
+           stat(dirname(a.sun_path), &a_folder) == 0 && stat(dirname(b.sun_path), &b_folder) == 0 &&
+           a_folder.st_dev == b_folder.st_dev && a_folder.st_ino == b_folder.st_ino;
+}
+
 /* Whether the kernel would refuse to listen on both. */
 static bool addresses_clash(const struct address *a, const struct address *b)
 {
+    if (a->any.sa_family != b->any.sa_family)
+        return false;
     bool same = a->length == b->length && memcmp(&a->any, &b->any, a->length) == 0;
-    if (a->any.sa_family == AF_UNIX || a->any.sa_family != b->any.sa_family)
-        return same;
+    if (a->any.sa_family == AF_UNIX)
+        return same || same_socket_file(a->local, b->local);
     return address_port(a) != 0 && address_port(a) == address_port(b) &&
            (same || is_wildcard(a) || is_wildcard(b));
 }
