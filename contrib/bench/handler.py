@@ -23,7 +23,7 @@ def main() -> None:
     servers.SERVERS["libphased"] = lambda p: [os.environ["HANDLER"], f"127.0.0.1:{p.port}"]
     servers.SERVERS["node"] = lambda p: ["node", str(NODE_SERVICE), str(p.port)]
     with race.workplace(1) as (work, root):
-        for title in ("json", "stream"):
+        for title in ("json", "stream?100", "stream?1000"):
             race.WORKLOADS[title] = race.Workload(f"/{title}", ("-c64",))
             costs = race.cpu_costs(title, ["libphased", "node"], args, work, root)
             print(f"{title}: lead {race.ratio(costs, 'node', 'libphased'):.2f}x over node")

@@ -1,7 +1,7 @@
 EXTRA_DIST += contrib/bench/chart.py contrib/bench/floor.c contrib/bench/race.py \
 	contrib/bench/handler.py contrib/bench/handler/node.js contrib/bench/handler/phased.c \
 	contrib/bench/metrics_share.py contrib/bench/page.py contrib/bench/places.py \
-	contrib/bench/confine.py \
+	contrib/bench/confine.py contrib/bench/growth.py \
 	contrib/bench/servers.py contrib/bench/slow_disk.py contrib/bench/width.py
 
 RUN_BENCH = PHASED=$(abs_builddir)/phased PYTHONDONTWRITEBYTECODE=1 python3 $(srcdir)/contrib/bench
@@ -13,6 +13,8 @@ bench-page: phased
 	$(RUN_BENCH)/page.py $(BENCH_FLAGS)
 bench-width: phased
 	$(RUN_BENCH)/width.py $(BENCH_FLAGS)
+bench-growth: phased
+	$(RUN_BENCH)/growth.py $(BENCH_FLAGS)
 bench-metrics: phased
 	$(RUN_BENCH)/metrics_share.py $(BENCH_FLAGS)
 bench-slow-disk: phased
@@ -25,4 +27,4 @@ bench-handler: libphased.la
 	HANDLER=$(abs_builddir)/bench-handler-service $(RUN_BENCH)/handler.py $(BENCH_FLAGS)
 CLEANFILES += bench-handler-service
 
-.PHONY: bench bench-handler bench-page bench-places bench-width bench-metrics bench-slow-disk
+.PHONY: bench bench-growth bench-handler bench-page bench-places bench-width bench-metrics bench-slow-disk

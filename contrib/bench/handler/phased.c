@@ -1,9 +1,8 @@
 /* usage: phased ADDRESS. The same service as node.js, on libphased. */
 #include <phased/phased.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-enum { EVENTS = 100 };
 
 static void handle(ph_request *request, void *arg)
 {
@@ -16,8 +15,9 @@ static void handle(ph_request *request, void *arg)
         return;
     }
     ph_response_start(request, 200, "text/event-stream");
-    for (int n = 0; n < EVENTS; n++)
-        ph_response_write(request, text, (size_t)snprintf(text, sizeof text, "data: %d\n\n", n));
+    long events = strtol(ph_request_query(request), NULL, 10);
+    for (long n = 0; n < events; n++)
+        ph_response_write(request, text, (size_t)snprintf(text, sizeof text, "data: %ld\n\n", n));
     ph_response_end(request);
 }
 

@@ -11,10 +11,11 @@ EXTRA_DIST += contrib/bench/why.c
 CLEANFILES += bench-why-program
 
 # How long the history takes to answer, with seven busy days in it.
-bench-why: libcore.la
+bench-why: all
 	$(COMPILE) -c -o bench-why-program.o $(srcdir)/contrib/bench/why.c
 	$(LINK) -o bench-why-program bench-why-program.o libcore.la
-	for workers in 1 64; do folder=$$(mktemp -d); ./bench-why-program $$workers $$folder; \
+	for workers in 1 64; do folder=$$(mktemp -d); ./bench-why-program $$workers $$folder && \
+		PHASED_BUILD='$(abs_builddir)' $(srcdir)/tests/time-history $$workers $$folder; \
 		status=$$?; rm -r $$folder; test $$status = 0 || exit; done
 
 # Every cause in other sizes, pairs of causes, and ten minutes of ordinary load.
