@@ -9,7 +9,7 @@
 
 static void check_clean(struct span path)
 {
-    require(span_starts_with(path, SPAN("/")) && path.length < CLEAN_PATH_MAX);
+    require(span_starts_with(path, SPAN("/")) && path.length <= CLEAN_PATH_MAX);
     require(!contains(path, SPAN("\0")));
     bool hidden = false;
     for (struct span rest = span_skip(path, 1); rest.data;) {
