@@ -201,6 +201,7 @@ def test_each_request_of_a_burst_is_timed_from_its_own_arrival(phased, log, paus
         assert all(client.get("/a.txt").status == 200 for client in clients)
         daemon.wait_until_idle()
         stack.enter_context(daemon.frozen())
+        time.sleep(0.02)  # only after a wait of 10 ms is every arrival exact
         sent = {}
 
         def ask(number):
