@@ -242,6 +242,7 @@ def attempt(rig, work, fault, first):
                 assert rig.injector.struck and not fault.harmless
         calls = rig.injector.control.seen
         if rig.injector.struck:
+            rig.daemon.wait_until_idle()  # or a request could join a lookup that has just failed
             work(rig)  # nothing of the fault is remembered
         if "accept" not in fault.calls:  # which rightly closes an idle connection to make room
             assert rig.bystander.get("/small.txt").body == b"small"
