@@ -303,7 +303,8 @@ def start(rig, fault, first):
             check_answers(client.answers(client.ask([r[:2] for r in REQUESTS])), REQUESTS)
         daemon.stop()
     else:
-        assert daemon.wait() in (1, 2) and daemon.log.startswith("phased: "), daemon.log
+        assert daemon.wait() in (1, 2), daemon.log
+        assert daemon.log.splitlines()[-1].startswith("phased: "), daemon.log
         assert not fault.harmless, daemon.log
     rig.phased.daemons.pop()
     return calls
