@@ -10,9 +10,10 @@
 #include <stdio.h>
 #include <string.h>
 
-/* jemalloc reads this as it starts: pages that have been free for 2 s go back. */
+/* jemalloc reads this as it starts: pages that have been free for 2 s go back. One thread sees to
+ * that, because jemalloc retries without pause if it cannot start another. */
 __attribute__((visibility("default"))) const char *malloc_conf =
-    "dirty_decay_ms:2000,muzzy_decay_ms:0";
+    "dirty_decay_ms:2000,muzzy_decay_ms:0,max_background_threads:1";
 
 static void purge(void)
 {

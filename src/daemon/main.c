@@ -3,12 +3,26 @@
 #include "daemon/logger.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
+
+/* A stack counts in full against RLIMIT_DATA and strict overcommit, and the usual is 8 MiB. */
+static void size_thread_stacks(void)
+{
+    enum { STACK_BYTES = 2 << 20 }; /* glibc's own choice where RLIMIT_STACK is unlimited */
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_setattr_default_np(&attributes);
+    pthread_attr_destroy(&attributes);
+}
 
 static int act(const struct command_line *line)
 {
-    if (line->action == ACTION_SERVE)
+    if (line->action == ACTION_SERVE) {
+        size_thread_stacks();
         return daemon_run(line, allocator_start);
+    }
     if (line->action == ACTION_CHECK)
         return daemon_check(line);
     if (line->action == ACTION_HELP)

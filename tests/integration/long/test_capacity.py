@@ -25,7 +25,7 @@ SLOW_MODES = {
     "body": ["-B", "-i", 5, "-s", 8192],
     "read": ["-X", "-k", 3, "-n", 5, "-z", 32, "-w", 512, "-y", 1024],
 }
-MOST_CONNECTIONS = 15_000
+MOST_CONNECTIONS = 14_000  # max-connections = auto is just under 15,000 with 20,000 descriptors
 GROWTH_MAX = 20  # for ten times the work: twice the cost of each unit, where a square gives 100
 
 pytestmark = pytest.mark.skipif(is_sanitized(), reason="measures memory and time")
