@@ -1,7 +1,6 @@
 #include "net/tls/context.h"
 
 #include "base/clock.h"
-#include "base/list.h"
 #include "net/tls/names.h"
 #include "net/tls/tickets.h"
 
@@ -234,31 +233,20 @@ static bool load_key_derivation(void)
     return loaded;
 }
 
-/* If memory fails OpenSSL as it starts, it can drop an algorithm without a word. Ciphers are then
- * just not offered, but handshakes would fail for want of these. */
-static bool has_digests(void)
-{
-    static const char *const names[] = {OSSL_DIGEST_NAME_SHA2_384, OSSL_DIGEST_NAME_SHA2_512};
-    bool found = true;
-    for (size_t i = 0; found && i < COUNT_OF(names); i++) {
-        EVP_MD *digest = EVP_MD_fetch(NULL, names[i], NULL);
-        found = digest != NULL;
-        EVP_MD_free(digest);
-    }
-    return found;
-}
-
 static bool set_up(ph_tls *context, const ph_tls *previous)
 {
+    /* If an allocation fails, OpenSSL may still return a context, without an algorithm that every
+     * handshake needs. errno is the only trace of that. */
+    errno = 0;
     context->ssl = SSL_CTX_new(TLS_server_method());
-    if (!context->ssl)
+    if (!context->ssl || errno == ENOMEM)
         return false;
     SSL_CTX_set_alpn_select_cb(context->ssl, choose_protocol, NULL);
     SSL_CTX_set_tlsext_servername_callback(context->ssl, acknowledge_name);
     SSL_CTX_set_cert_cb(context->ssl, choose_certificates, context);
     set_policy(context);
     return SSL_CTX_set_app_data(context->ssl, context) && set_resumption(context, previous) &&
-           load_key_derivation() && has_digests();
+           load_key_derivation();
 }
 
 /* Finds now what would otherwise fail each handshake, such as a key that is too short. */
