@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import test_mounts
+from fetchers import let_stamps_settle
 from harness import (
     Connection,
     Metrics,
@@ -191,6 +192,7 @@ def test_a_stop_under_load_agrees_with_wrk(phased, root):
         return all(daemon.connections_by_worker()) and started
 
     write_file(root / "index.html", "hello")
+    let_stamps_settle()  # or the requests may be waiting for the pool, and not for a worker
     daemon = phased("--workers", 2)
     first = Scrape(daemon)
     with ExitStack() as stack:
