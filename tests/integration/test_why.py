@@ -104,6 +104,8 @@ def test_phasectl_takes_a_minute_a_period_or_no_time(stage):
     Callback().happen(stage, 2)
     until = time.time()
     wait_until(lambda: stage.why(since, until)["cause"] == "callback", "the diagnosis")
+    # That can come while the stall goes on, before the requests behind it have been read.
+    wait_until(lambda: stage.why(since, until)["paths"], "the slow requests")
     minute = f"{datetime.fromtimestamp(since + 0.5 + 5.5 * 3600, UTC):%H:%M}"
 
     answer = json.loads(daemon.phasectl("why", "--json", minute, env=ZONE).stdout)
