@@ -104,10 +104,10 @@ def test_phasectl_takes_a_minute_a_period_or_no_time(stage):
     Callback().happen(stage, 2)
     until = time.time()
     wait_until(lambda: stage.why(since, until)["cause"] == "callback", "the diagnosis")
-    # That can come while the stall goes on, before the requests behind it have been read.
-    wait_until(lambda: stage.why(since, until)["paths"], "the slow requests")
     minute = f"{datetime.fromtimestamp(since + 0.5 + 5.5 * 3600, UTC):%H:%M}"
 
+    # That can come while the stall goes on, before the requests behind it have been read.
+    wait_until(lambda: "\nPaths: " in daemon.phasectl("why", minute, env=ZONE).stdout, "the paths")
     answer = json.loads(daemon.phasectl("why", "--json", minute, env=ZONE).stdout)
     assert answer["cause"] == "callback"
     assert seconds_of(answer["since"]) < since + 0.5 < seconds_of(answer["until"])
