@@ -41,28 +41,28 @@ def test_odd_links_inside_the_root(phased, root):
 
 
 def test_links_to_allows_one_folder_and_no_more(phased, root, folder):
-    write_file(folder / "shared-1/lib/a.js", "one")
-    write_file(folder / "shared-2/lib/a.js", "two")
-    write_file(folder / "shared-secret/a.js", "secret")
+    write_file(folder / "common-1/lib/a.js", "one")
+    write_file(folder / "common-2/lib/a.js", "two")
+    write_file(folder / "common-secret/a.js", "secret")
     write_file(root / "own.js", "own")
-    (folder / "shared").symlink_to("shared-1")
-    (folder / "shared-1/back.js").symlink_to(root / "own.js")
-    (folder / "shared-1/on.js").symlink_to("../shared-secret/a.js")
+    (folder / "common").symlink_to("common-1")
+    (folder / "common-1/back.js").symlink_to(root / "own.js")
+    (folder / "common-1/on.js").symlink_to("../common-secret/a.js")
     for name, target in {
-        "a.js": "../shared/lib/a.js",
-        "all": folder / "shared",
-        "old.js": folder / "shared-1/lib/a.js",
-        "secret.js": folder / "shared-secret/a.js",
+        "a.js": "../common/lib/a.js",
+        "all": folder / "common",
+        "old.js": folder / "common-1/lib/a.js",
+        "secret.js": folder / "common-secret/a.js",
         "parent": folder,
     }.items():
         (root / name).symlink_to(target)
-    daemon = phased("--links-to", folder / "shared")
+    daemon = phased("--links-to", folder / "common")
     served = {"/a.js": "one", "/all/lib/a.js": "one", "/old.js": "one", "/all/back.js": "own"}
     assert {path: daemon.get(path).text for path in served} == served
-    for path in ("/secret.js", "/all/on.js", "/parent/shared/lib/a.js", "/parent/"):
+    for path in ("/secret.js", "/all/on.js", "/parent/common/lib/a.js", "/parent/"):
         assert daemon.get(path).status == 404, path
-    (folder / "next").symlink_to("shared-2")
-    (folder / "next").replace(folder / "shared")
+    (folder / "next").symlink_to("common-2")
+    (folder / "next").replace(folder / "common")
     let_changes_show()
     assert (daemon.get("/a.js").text, daemon.get("/old.js").status) == ("two", 404)
 
